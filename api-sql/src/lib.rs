@@ -1,0 +1,1 @@
+//! The NoSQL (SQL) API.

@@ -1,0 +1,1 @@
+//! Orrery and its peers, side by side.

@@ -1,0 +1,1 @@
+//! The store under every Orrery API.

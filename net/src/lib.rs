@@ -1,0 +1,1 @@
+//! What Orrery's protocol adapters share.
