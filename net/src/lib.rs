@@ -1,1 +1,27 @@
-//! What Orrery's protocol adapters share.
+//! What the protocol adapters share: listeners, TLS, the account's keys, limits, framing and HTTP.
+//!
+//! A [`Server`] accepts a socket, finds out whether it speaks TLS, and hands it to an [`Adapter`] as a [`Connection`].
+//! Each connection is its own task, so a panic ends only that connection.
+
+mod account;
+mod adapter;
+mod address;
+mod connection;
+mod context;
+pub mod files;
+mod frame;
+mod gate;
+pub mod http;
+mod peer;
+mod server;
+pub mod tls;
+
+pub use account::{Account, InvalidKey, Key, constant_time_eq};
+pub use adapter::{Adapter, Api, Invitation};
+pub use address::{Address, Network};
+pub use connection::{Connection, Stream};
+pub use context::{Context, Shutdown};
+pub use frame::{FrameError, FrameReader};
+pub use gate::Admission;
+pub use peer::Peer;
+pub use server::{Server, listen};

@@ -1,0 +1,131 @@
+//! An accepted socket, with or without TLS.
+
+use std::{
+    io::{self, IoSlice},
+    pin::Pin,
+    sync::{Arc, atomic::Ordering},
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use tokio::{
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf},
+    net::TcpStream,
+};
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
+
+use crate::Peer;
+
+const LINGER: Duration = Duration::from_secs(2);
+
+pub struct Connection {
+    pub stream: Stream,
+    pub peer: Arc<Peer>,
+}
+
+/// The bytes of a connection. TLS buffers what is written, so send with [`Stream::send`], or flush.
+pub struct Stream {
+    transport: Transport,
+    peer: Arc<Peer>,
+}
+
+enum Transport {
+    Plain(TcpStream),
+    Tls(Box<TlsStream<TcpStream>>),
+}
+
+impl Connection {
+    /// Waits for the client's first bytes, and shakes hands if they open a TLS session.
+    pub(crate) async fn open(socket: TcpStream, tls: &TlsAcceptor, peer: Arc<Peer>) -> io::Result<Connection> {
+        socket.set_nodelay(true)?;
+        let transport = if opens_tls(&socket).await? {
+            // Boxed, or the handshake's state would enlarge the task of every connection.
+            let stream = Box::new(Box::pin(tls.accept(socket)).await?);
+            peer.tls_name.get_or_init(|| stream.get_ref().1.server_name().map(str::to_owned));
+            Transport::Tls(stream)
+        } else {
+            Transport::Plain(socket)
+        };
+        Ok(Connection { stream: Stream { transport, peer: peer.clone() }, peer })
+    }
+}
+
+/// A TLS session opens with 22, 3 and a minor version. The first two alone also open a MongoDB message of 790 bytes.
+async fn opens_tls(socket: &TcpStream) -> io::Result<bool> {
+    let mut start = [0; 3];
+    loop {
+        let length = socket.peek(&mut start).await?;
+        match start[..length] {
+            [22, 3, 1..=4] => return Ok(true),
+            // A peek cannot wait for more than has arrived.
+            [22] | [22, 3] => tokio::time::sleep(Duration::from_millis(50)).await,
+            _ => return Ok(false),
+        }
+    }
+}
+
+impl Stream {
+    /// Writes and flushes.
+    pub async fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.write_all(bytes).await?;
+        self.flush().await
+    }
+
+    /// Sends a last reply and closes. It discards input for a moment first, because closing a socket with unread
+    /// bytes resets it, and the client would then lose the reply.
+    pub async fn refuse(&mut self, reply: &[u8]) -> io::Result<()> {
+        self.write_all(reply).await?;
+        self.shutdown().await?;
+        let _ = tokio::time::timeout(LINGER, tokio::io::copy(self, &mut tokio::io::sink())).await;
+        Ok(())
+    }
+}
+
+macro_rules! on_transport {
+    ($stream:ident.$method:ident($($argument:expr),*)) => {
+        match &mut $stream.transport {
+            Transport::Plain(socket) => Pin::new(socket).$method($($argument),*),
+            Transport::Tls(session) => Pin::new(session).$method($($argument),*),
+        }
+    };
+}
+
+impl AsyncRead for Stream {
+    fn poll_read(mut self: Pin<&mut Self>, task: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let read = on_transport!(self.poll_read(task, buffer));
+        if read.is_pending() {
+            // Registering first means that a drain which begins in between still wakes this task.
+            self.peer.reader.register(task.waker());
+            if self.peer.draining.load(Ordering::Acquire) {
+                return Poll::Ready(Ok(()));
+            }
+        }
+        read
+    }
+}
+
+impl AsyncWrite for Stream {
+    fn poll_write(mut self: Pin<&mut Self>, task: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        on_transport!(self.poll_write(task, bytes))
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        task: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        on_transport!(self.poll_write_vectored(task, slices))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
+        on_transport!(self.poll_flush(task))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
+        on_transport!(self.poll_shutdown(task))
+    }
+}

@@ -1,0 +1,51 @@
+//! What every adapter is given.
+
+use std::{collections::BTreeMap, io, path::PathBuf};
+
+use tokio::sync::watch;
+
+use crate::{Account, Address, Api, files};
+
+pub struct Context {
+    pub account: Account,
+    pub shutdown: Shutdown,
+    /// Where each API listens.
+    pub listening: BTreeMap<Api, Address>,
+    /// Where the user says that clients reach an API, if that is somewhere else.
+    pub advertised: BTreeMap<Api, Address>,
+    /// Whether connection strings should ask for TLS, because plain text may not reach the server.
+    pub prefers_tls: bool,
+    /// The PEM file that clients trust.
+    pub certificate: PathBuf,
+    /// The data folder.
+    pub folder: PathBuf,
+}
+
+impl Context {
+    /// The address for connection strings. In a reply, use [`crate::Peer::address`] or the request's own host.
+    pub fn address(&self, api: Api) -> &Address {
+        self.advertised.get(&api).unwrap_or_else(|| &self.listening[&api])
+    }
+
+    /// Writes a client's settings into the data folder, for its owner's eyes only, and returns the path.
+    pub fn write_client_file(&self, name: &str, contents: &str) -> io::Result<PathBuf> {
+        let path = self.folder.join(name);
+        files::write_private(&path, contents.as_bytes(), files::Persist::Lazily)?;
+        Ok(path)
+    }
+}
+
+/// Tells background tasks and long waits that the server is stopping.
+#[derive(Clone, Default)]
+pub struct Shutdown(watch::Sender<bool>);
+
+impl Shutdown {
+    pub fn begin(&self) {
+        self.0.send_replace(true);
+    }
+
+    pub async fn begun(&self) {
+        // The sender is `self`, so the wait cannot fail.
+        let _ = self.0.subscribe().wait_for(|begun| *begun).await;
+    }
+}

@@ -1,0 +1,202 @@
+//! Who may connect, how many at once, and for how long without signing in.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{sync::Notify, task::AbortHandle, time::Instant};
+
+use crate::{Address, Api, Network, Peer};
+
+const FREE_FAILURES: u32 = 10;
+const FIRST_DELAY: Duration = Duration::from_millis(50);
+const LONGEST_DELAY: Duration = Duration::from_secs(2);
+const FAILURES_FORGOTTEN_AFTER: Duration = Duration::from_secs(30);
+const REMEMBERED_ADDRESSES: usize = 10_000;
+
+/// The rules for new connections.
+pub struct Admission {
+    /// Where clients may come from, beside loopback. Empty means anywhere.
+    pub allowed: Vec<Network>,
+    /// Whether clients beyond loopback may go without TLS.
+    pub allow_plaintext: bool,
+    /// Over all ports.
+    pub max_connections: usize,
+    pub sign_in_time: Duration,
+}
+
+impl Admission {
+    pub(crate) fn allows(&self, ip: IpAddr) -> bool {
+        is_loopback(ip) || self.allowed.is_empty() || self.allowed.iter().any(|network| network.contains(ip))
+    }
+
+    pub(crate) fn allows_plaintext(&self, ip: IpAddr) -> bool {
+        self.allow_plaintext || is_loopback(ip)
+    }
+}
+
+fn is_loopback(ip: IpAddr) -> bool {
+    ip.to_canonical().is_loopback()
+}
+
+/// The open connections. One sweep enforces every deadline, so that a request pays for no timer.
+pub(crate) struct Gate {
+    pub admission: Admission,
+    failures: Arc<Failures>,
+    open: Mutex<Open>,
+    emptied: Notify,
+}
+
+#[derive(Default)]
+struct Open {
+    last_id: u64,
+    connections: BTreeMap<u64, Entry>,
+}
+
+struct Entry {
+    peer: Arc<Peer>,
+    task: Option<AbortHandle>,
+}
+
+impl Entry {
+    fn abort(&self) {
+        self.task.iter().for_each(AbortHandle::abort);
+    }
+}
+
+/// A connection's place at the gate, given up on drop.
+pub(crate) struct Pass {
+    gate: Arc<Gate>,
+    pub peer: Arc<Peer>,
+}
+
+impl Drop for Pass {
+    fn drop(&mut self) {
+        let mut open = self.gate.open.lock();
+        open.connections.remove(&self.peer.id);
+        if open.connections.is_empty() {
+            self.gate.emptied.notify_one();
+        }
+    }
+}
+
+impl Gate {
+    pub fn new(admission: Admission) -> Gate {
+        Gate { admission, failures: Arc::default(), open: Mutex::default(), emptied: Notify::new() }
+    }
+
+    /// When the server is full, the oldest connection that has not signed in makes room, so that strangers cannot
+    /// lock users out. `None` means that there is no such connection.
+    pub fn admit(
+        self: &Arc<Self>,
+        api: Api,
+        remote: SocketAddr,
+        local: SocketAddr,
+        advertised: Option<Address>,
+    ) -> Option<Pass> {
+        let mut open = self.open.lock();
+        if open.connections.len() >= self.admission.max_connections {
+            let stranger = open.connections.values().find(|entry| !entry.peer.is_signed_in())?.peer.id;
+            open.connections.remove(&stranger)?.abort();
+        }
+        open.last_id += 1;
+        let peer = Arc::new(Peer {
+            id: open.last_id,
+            api,
+            remote,
+            local,
+            advertised,
+            tls_name: Default::default(),
+            signed_in: false.into(),
+            sign_in_by: Mutex::new(Instant::now() + self.admission.sign_in_time),
+            failures: self.failures.clone(),
+            draining: false.into(),
+            reader: Default::default(),
+        });
+        open.connections.insert(peer.id, Entry { peer: peer.clone(), task: None });
+        Some(Pass { gate: self.clone(), peer })
+    }
+
+    /// Records the task that serves a connection, unless it has already ended.
+    pub fn attach(&self, id: u64, task: AbortHandle) {
+        match self.open.lock().connections.get_mut(&id) {
+            Some(entry) => entry.task = Some(task),
+            None => task.abort(),
+        }
+    }
+
+    pub fn close_overdue(&self) {
+        let now = Instant::now();
+        let is_overdue = |entry: &&Entry| !entry.peer.is_signed_in() && *entry.peer.sign_in_by.lock() <= now;
+        self.open.lock().connections.values().filter(is_overdue).for_each(Entry::abort);
+    }
+
+    /// Gives requests under way the time `grace` to finish, then ends what is left.
+    pub async fn close_all(&self, grace: Duration) {
+        self.open.lock().connections.values().for_each(|entry| entry.peer.drain());
+        let emptied = async {
+            while !self.open.lock().connections.is_empty() {
+                self.emptied.notified().await;
+            }
+        };
+        if tokio::time::timeout(grace, emptied).await.is_err() {
+            self.open.lock().connections.values().for_each(Entry::abort);
+        }
+    }
+}
+
+/// Recent failed sign-ins by address. Only refusals are delayed, so a stranger cannot slow a user who shares an address.
+#[derive(Default)]
+pub(crate) struct Failures(Mutex<HashMap<IpAddr, (u32, Instant)>>);
+
+impl Failures {
+    /// Counts a failure, and returns how long its refusal should wait.
+    pub fn record(&self, ip: IpAddr, now: Instant) -> Duration {
+        let mut failures = self.0.lock();
+        if failures.len() >= REMEMBERED_ADDRESSES {
+            failures.clear();
+        }
+        let (count, last) = failures.entry(ip).or_insert((0, now));
+        *count = if now - *last > FAILURES_FORGOTTEN_AFTER { 1 } else { count.saturating_add(1) };
+        *last = now;
+        match count.checked_sub(FREE_FAILURES + 1) {
+            Some(doublings) => FIRST_DELAY.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_DELAY),
+            None => Duration::ZERO,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repeated_failures_wait_longer_and_are_then_forgotten() {
+        let (failures, now) = (Failures::default(), Instant::now());
+        let (guesser, other) = ("10.0.0.1".parse().unwrap(), "10.0.0.2".parse().unwrap());
+        let delays: Vec<_> = (0..100).map(|_| failures.record(guesser, now)).collect();
+        assert_eq!(delays[9..12], [Duration::ZERO, FIRST_DELAY, FIRST_DELAY * 2]);
+        assert_eq!(delays[99], LONGEST_DELAY);
+        assert_eq!(failures.record(other, now), Duration::ZERO);
+        assert_eq!(failures.record(guesser, now + FAILURES_FORGOTTEN_AFTER * 2), Duration::ZERO);
+    }
+
+    #[test]
+    fn only_loopback_escapes_the_address_and_tls_rules() {
+        let admission = Admission {
+            allowed: vec!["10.0.0.0/8".parse().unwrap()],
+            allow_plaintext: false,
+            max_connections: 1,
+            sign_in_time: Duration::ZERO,
+        };
+        let rights = |ip: &str| ip.parse().map(|ip| (admission.allows(ip), admission.allows_plaintext(ip))).unwrap();
+        assert_eq!(rights("127.0.0.1"), (true, true));
+        assert_eq!(rights("::ffff:127.0.0.1"), (true, true));
+        assert_eq!(rights("10.1.1.1"), (true, false));
+        assert_eq!(rights("192.0.2.1"), (false, false));
+    }
+}

@@ -1,0 +1,115 @@
+//! Accepts connections and hands each to its adapter.
+
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+use tokio::{
+    net::{TcpListener, TcpSocket, TcpStream},
+    task::JoinSet,
+};
+use tokio_rustls::TlsAcceptor;
+
+use crate::{
+    Adapter, Address, Admission, Connection,
+    gate::{Gate, Pass},
+};
+
+const BACKLOG: u32 = 4096;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+const STOP_GRACE: Duration = Duration::from_secs(2);
+const TLS_REQUIRED: &str = "HTTP/1.1 403 Forbidden\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n\
+    Connect with TLS, or start the server with --allow-plaintext.\n";
+
+/// Opens a port. Clients wait in its queue until [`Server::serve`] takes it.
+pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+    // On Unix this lets a restart take its port back at once; on Windows it would let two servers share one.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Every port of one process.
+pub struct Server {
+    gate: Arc<Gate>,
+    tls: TlsAcceptor,
+    tasks: JoinSet<()>,
+}
+
+impl Server {
+    pub fn new(admission: Admission, tls: Arc<rustls::ServerConfig>) -> Server {
+        let gate = Arc::new(Gate::new(admission));
+        let mut tasks = JoinSet::new();
+        tasks.spawn(sweep(gate.clone()));
+        Server { gate, tls: tls.into(), tasks }
+    }
+
+    pub fn serve<A: Adapter>(&mut self, listener: TcpListener, advertised: Option<Address>, adapter: Arc<A>) {
+        let port = Port { gate: self.gate.clone(), tls: self.tls.clone(), advertised, adapter };
+        self.tasks.spawn(Arc::new(port).accept(listener));
+    }
+
+    /// Closes the ports, lets requests under way finish, and closes the connections.
+    pub async fn stop(mut self) {
+        self.tasks.shutdown().await;
+        self.gate.close_all(STOP_GRACE).await;
+    }
+}
+
+async fn sweep(gate: Arc<Gate>) {
+    loop {
+        tokio::time::sleep(SWEEP_INTERVAL).await;
+        gate.close_overdue();
+    }
+}
+
+struct Port<A> {
+    gate: Arc<Gate>,
+    tls: TlsAcceptor,
+    advertised: Option<Address>,
+    adapter: Arc<A>,
+}
+
+impl<A: Adapter> Port<A> {
+    async fn accept(self: Arc<Self>, listener: TcpListener) {
+        loop {
+            match listener.accept().await {
+                Ok((socket, remote)) => self.admit(socket, remote),
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    // Most likely the process is out of file descriptors, and trying again at once would spin.
+                    tracing::warn!(api = A::API.name(), %error, "cannot accept a connection");
+                    tokio::time::sleep(ACCEPT_RETRY).await;
+                }
+            }
+        }
+    }
+
+    fn admit(self: &Arc<Self>, socket: TcpStream, remote: SocketAddr) {
+        let api = A::API.name();
+        if !self.gate.admission.allows(remote.ip()) {
+            return tracing::info!(api, %remote, "refused an address that --allow-from does not list");
+        }
+        let Ok(local) = socket.local_addr() else { return };
+        let Some(pass) = self.gate.admit(A::API, remote, local, self.advertised.clone()) else {
+            return tracing::warn!(api, %remote, "refused a connection beyond --max-connections");
+        };
+        let (id, port) = (pass.peer.id, self.clone());
+        let task = tokio::spawn(async move {
+            if let Err(error) = port.serve(socket, &pass).await {
+                tracing::debug!(api, %remote, %error, "connection ended");
+            }
+        });
+        self.gate.attach(id, task.abort_handle());
+    }
+
+    async fn serve(&self, socket: TcpStream, pass: &Pass) -> io::Result<()> {
+        let peer = &pass.peer;
+        let mut connection = Connection::open(socket, &self.tls, peer.clone()).await?;
+        if peer.is_tls() || self.gate.admission.allows_plaintext(peer.remote.ip()) {
+            return self.adapter.clone().serve(connection).await;
+        }
+        tracing::info!(api = A::API.name(), remote = %peer.remote, "refused plain text; use TLS or --allow-plaintext");
+        connection.stream.refuse(if A::API.speaks_http() { TLS_REQUIRED.as_bytes() } else { &[] }).await
+    }
+}
