@@ -1,0 +1,37 @@
+//! The adapters that this build contains.
+
+use std::{io, sync::Arc};
+
+use orrery_net::{Adapter, Api, Context, Invitation, Server};
+use tokio::net::TcpListener;
+
+/// An adapter with its type erased, so that all of them fit one list.
+pub struct Entry {
+    pub api: Api,
+    pub start: fn(&mut Server, TcpListener, Arc<Context>) -> io::Result<Invitation>,
+}
+
+pub const ALL: &[Entry] = &[
+    #[cfg(feature = "sql")]
+    entry::<orrery_api_sql::SqlAdapter>(),
+    #[cfg(feature = "mongo")]
+    entry::<orrery_api_mongo::MongoAdapter>(),
+    #[cfg(feature = "cassandra")]
+    entry::<orrery_api_cassandra::CassandraAdapter>(),
+    #[cfg(feature = "gremlin")]
+    entry::<orrery_api_gremlin::GremlinAdapter>(),
+    #[cfg(feature = "table")]
+    entry::<orrery_api_table::TableAdapter>(),
+];
+
+const fn entry<A: Adapter>() -> Entry {
+    Entry { api: A::API, start: start::<A> }
+}
+
+fn start<A: Adapter>(server: &mut Server, listener: TcpListener, context: Arc<Context>) -> io::Result<Invitation> {
+    let advertised = context.advertised.get(&A::API).cloned();
+    let adapter = Arc::new(A::new(context));
+    let invitation = adapter.invitation()?;
+    server.serve(listener, advertised, adapter);
+    Ok(invitation)
+}

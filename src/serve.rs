@@ -1,0 +1,157 @@
+//! `orrery serve`: opens the ports and the store, starts the adapters, and stops them on a signal.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+    net::SocketAddr,
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
+
+use orrery_net::{
+    Account, Address, Admission, Api, Context, Invitation, Server, Shutdown,
+    files::{self, Persist},
+    tls::Identity,
+};
+use tokio::net::TcpListener;
+
+use crate::{
+    Result, apis,
+    folder::Folder,
+    settings::{Ports, Settings},
+};
+
+const SIGN_IN_TIME: Duration = Duration::from_secs(30);
+/// File descriptors that connections must leave to the store.
+const RESERVED_FILES: u64 = 2048;
+
+pub async fn run(settings: &Settings) -> Result<()> {
+    let Settings { ports, access, .. } = settings;
+    let stop = stop_signal().map_err(|error| format!("cannot listen for signals: {error}"))?;
+    let admission = Admission {
+        allowed: access.allow_from.clone(),
+        allow_plaintext: access.allow_plaintext,
+        max_connections: affordable_connections(ports.max_connections.get()),
+        sign_in_time: SIGN_IN_TIME,
+    };
+    let (listeners, listening) = open_ports(ports)?;
+    let folder = Folder::create(&settings.storage)?;
+    let key = access.key()?.map_or_else(|| folder.key(), Ok)?;
+    let identity = identity(settings, &folder)?;
+    let context = Arc::new(Context {
+        account: Account::new(key, access.account.clone(), access.emulator),
+        shutdown: Shutdown::default(),
+        listening,
+        advertised: ports.advertise.iter().cloned().collect(),
+        prefers_tls: !ports.is_loopback() && !access.allow_plaintext,
+        certificate: identity.certificate,
+        folder: folder.path.clone(),
+    });
+
+    let mut server = Server::new(admission, identity.config);
+    let outcome = start_apis(&mut server, listeners, &context).and_then(|invitations| {
+        if !settings.quiet {
+            // A closed pipe is no reason to stop serving.
+            let _ = print_invitations(&context, &invitations);
+        }
+        settings.ready_file.iter().try_for_each(|path| write_ready_file(path, &context, &invitations))
+    });
+    if outcome.is_ok() {
+        stop.await;
+        if let Some(path) = &settings.ready_file {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+    context.shutdown.begin();
+    server.stop().await;
+    outcome
+}
+
+/// Raises the limit on open files as far as it may go, and fits the number of connections under it.
+fn affordable_connections(wanted: usize) -> usize {
+    let needed = (wanted as u64).saturating_add(RESERVED_FILES);
+    match rlimit::increase_nofile_limit(needed) {
+        Ok(files) if files < needed => {
+            let connections = wanted.min((files - RESERVED_FILES.min(files / 2)) as usize);
+            tracing::info!(connections, "the limit on open files (ulimit -n) lowers --max-connections");
+            connections
+        }
+        _ => wanted,
+    }
+}
+
+fn open_ports(ports: &Ports) -> Result<(Vec<TcpListener>, BTreeMap<Api, Address>)> {
+    let open = |api: Api| {
+        let address = SocketAddr::new(ports.bind, ports.port(api));
+        let opened = orrery_net::listen(address).and_then(|listener| Ok((listener.local_addr()?, listener)));
+        opened.map(|(local, listener)| (listener, (api, local.into()))).map_err(|error| {
+            let (port, name) = (address.port(), api.name());
+            match error.kind() {
+                io::ErrorKind::AddrInUse => format!(
+                    "port {port} for the {api} API is in use; stop what holds it, or pass --{name}-port or --free-ports"
+                ),
+                _ => format!("cannot listen on {address} for the {api} API: {error}; check --bind and --{name}-port"),
+            }
+        })
+    };
+    apis::ALL.iter().map(|entry| open(entry.api)).collect()
+}
+
+fn identity(Settings { ports, access, .. }: &Settings, folder: &Folder) -> Result<Identity> {
+    if let (Some(certificate), Some(key)) = (&access.tls_cert, &access.tls_key) {
+        return Identity::load(certificate, key).map_err(|error| {
+            format!("cannot use --tls-cert {} with --tls-key {}: {error}", certificate.display(), key.display())
+        });
+    }
+    let mut names = access.tls_name.clone();
+    names.push(Address::from(SocketAddr::new(ports.bind, 0)).host);
+    names.extend(ports.advertise.iter().map(|(_, address)| address.host.clone()));
+    folder.certificate(&names)
+}
+
+fn start_apis(server: &mut Server, ports: Vec<TcpListener>, context: &Arc<Context>) -> Result<Vec<(Api, Invitation)>> {
+    let start = |(entry, listener): (&apis::Entry, TcpListener)| {
+        (entry.start)(server, listener, context.clone())
+            .map(|invitation| (entry.api, invitation))
+            .map_err(|error| format!("cannot start the {} API: {error}", entry.api))
+    };
+    apis::ALL.iter().zip(ports).map(start).collect()
+}
+
+fn print_invitations(context: &Context, invitations: &[(Api, Invitation)]) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    writeln!(out, "Orrery {} is ready. Ctrl-C stops it.\n", env!("CARGO_PKG_VERSION"))?;
+    for (api, invitation) in invitations {
+        writeln!(out, "{api}")?;
+        invitation.hint.lines().try_for_each(|line| writeln!(out, "  {line}"))?;
+    }
+    writeln!(out, "\nData:        {}\nCertificate: {}", context.folder.display(), context.certificate.display())
+}
+
+fn write_ready_file(path: &Path, context: &Context, invitations: &[(Api, Invitation)]) -> Result<()> {
+    let mut ready = serde_json::json!({ "key": context.account.key().text() });
+    for (api, invitation) in invitations {
+        ready[api.name()] = invitation.ready.as_str().into();
+    }
+    ready["certificate"] = context.certificate.to_string_lossy().into();
+    files::write_private(path, format!("{ready:#}\n").as_bytes(), Persist::Lazily)
+        .map_err(|error| format!("cannot write --ready-file {}: {}", path.display(), error.kind()))
+}
+
+/// Catches the signals from now on, so that one which arrives during start-up still stops the server cleanly.
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    #[cfg(unix)]
+    let (mut interrupt, mut terminate) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+    };
+    #[cfg(windows)]
+    let (mut interrupt, mut terminate) = (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_close()?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
