@@ -1,1 +1,6 @@
 //! The store under every Orrery API.
+
+mod bytes;
+pub mod identity;
+pub mod partition;
+pub mod value;
