@@ -12,6 +12,7 @@ pub mod files;
 mod frame;
 mod gate;
 pub mod http;
+pub mod json;
 mod peer;
 mod server;
 pub mod tls;
