@@ -3,4 +3,5 @@
 mod bytes;
 pub mod identity;
 pub mod partition;
+pub mod schema;
 pub mod value;
