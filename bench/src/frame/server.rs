@@ -1,0 +1,173 @@
+//! Server processes on loopback, and what Linux reports of them.
+
+use std::{
+    fs::{self, File},
+    net::{Ipv4Addr, TcpListener},
+    path::Path,
+    process::{Child, Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+use tokio::net::TcpStream;
+
+use super::Bench;
+
+/// The account key of every server here that checks one.
+pub const KEY: &str = "T3JyZXJ5IGJlbmNobWFya3MgcnVuIG9uIGxvb3BiYWNrIG9ubHku";
+const START_PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Orrery,
+    Peer,
+    /// Sends one canned reply to everything, to show the limit of the socket and the load generator.
+    Floor,
+}
+
+/// What a server's command line needs.
+pub struct Launch<'a> {
+    pub port: u16,
+    /// An empty folder of the server's own.
+    pub folder: &'a Path,
+}
+
+/// A running server. Dropping it kills the process and deletes its folder.
+pub struct Server {
+    pub name: String,
+    pub role: Role,
+    pub port: u16,
+    /// When the process was last started.
+    pub started: Instant,
+    command: Command,
+    process: Child,
+    folder: TempDir,
+}
+
+impl Bench {
+    /// Orrery with its defaults and `flags`. `api` names the port to use: sql, mongo, cassandra, gremlin or table.
+    pub async fn start_orrery(&self, api: &str, flags: &[&str]) -> Result<Server> {
+        let binary = match &self.options.orrery {
+            Some(binary) => binary.clone(),
+            None => std::env::current_exe()?.with_file_name("orrery"),
+        };
+        self.start("Orrery", Role::Orrery, |Launch { port, folder }| {
+            let mut command = Command::new(binary);
+            command.args(["serve", "--free-ports", "--key", KEY, &format!("--{api}-port={port}")]);
+            command.arg("--data").arg(folder).args(flags);
+            Ok(command)
+        })
+        .await
+    }
+
+    /// Starts a server and waits for its port. The command must be the server itself, or `exec` it.
+    pub async fn start(
+        &self,
+        name: &str,
+        role: Role,
+        launch: impl FnOnce(Launch) -> Result<Command>,
+    ) -> Result<Server> {
+        let folder = tempfile::tempdir_in(std::path::absolute(&self.options.scratch)?)?;
+        let data = folder.path().join("data");
+        fs::create_dir(&data)?;
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        let mut command = launch(Launch { port, folder: &data })?;
+        let log = File::create(folder.path().join("output.log"))?;
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        let started = Instant::now();
+        let process = command.spawn().with_context(|| format!("cannot run {command:?}"))?;
+        let mut server = Server { name: name.to_owned(), role, port, started, command, process, folder };
+        server.wait_for_port().await?;
+        Ok(server)
+    }
+}
+
+impl Server {
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub async fn connect(&self) -> Result<TcpStream> {
+        let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).await?;
+        socket.set_nodelay(true)?;
+        Ok(socket)
+    }
+
+    /// Stops the server cleanly, and starts it again on the same data.
+    pub async fn restart(&mut self) -> Result<()> {
+        self.signal(Signal::TERM)?;
+        self.process.wait()?;
+        self.started = Instant::now();
+        self.process = self.command.spawn()?;
+        self.wait_for_port().await
+    }
+
+    async fn wait_for_port(&mut self) -> Result<()> {
+        while self.connect().await.is_err() {
+            if self.process.try_wait()?.is_some() || self.started.elapsed() > START_PATIENCE {
+                bail!("it did not start: {}", self.complaint());
+            }
+            tokio::time::sleep(Duration::from_millis(1).max(self.started.elapsed() / 100)).await;
+        }
+        Ok(())
+    }
+
+    /// The server's name and the last lines of its output.
+    pub fn complaint(&self) -> String {
+        let output = fs::read_to_string(self.folder.path().join("output.log")).unwrap_or_default();
+        let lines: Vec<_> = output.lines().collect();
+        format!("{}, which last printed {:?}", self.name, &lines[lines.len().saturating_sub(3)..])
+    }
+
+    pub fn resident_bytes(&self) -> Result<u64> {
+        self.status_bytes("VmRSS:")
+    }
+
+    pub(super) fn peak_bytes(&self) -> Result<u64> {
+        self.status_bytes("VmHWM:")
+    }
+
+    /// Where the kernel does not allow this, the peak is that of the server's whole life.
+    pub(super) fn reset_peak_memory(&self) {
+        let _ = fs::write(format!("/proc/{}/clear_refs", self.pid()), "5");
+    }
+
+    fn status_bytes(&self, field: &str) -> Result<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid()))?;
+        let kilobytes = status.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB"));
+        Ok(kilobytes.context("the process has ended")?.parse::<u64>()? << 10)
+    }
+
+    pub(super) fn pause(&self) -> Result<Paused<'_>> {
+        self.signal(Signal::STOP).map(|()| Paused(self))
+    }
+
+    fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.process), signal)?)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+pub(super) struct Paused<'a>(&'a Server);
+
+impl Drop for Paused<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.signal(Signal::CONT);
+    }
+}
+
+/// User and system time of all the threads of a process.
+pub(super) fn cpu_time(pid: u32) -> Result<Duration> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let (_, after_name) = stat.rsplit_once(')').context("unreadable process status")?;
+    let ticks: u64 = after_name.split_whitespace().skip(11).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?;
+    Ok(Duration::from_secs(ticks) / rustix::param::clock_ticks_per_second() as u32)
+}

@@ -1,1 +1,0 @@
-//! Orrery and its peers, side by side.

@@ -1,0 +1,106 @@
+//! The NoSQL API beside cosmosdb-server and Cosmium. Both keep their data in memory only, and check no key.
+
+mod client;
+mod queries;
+
+use std::{cell::Cell, process::Command};
+
+use anyhow::{Context, Result};
+use client::Client;
+use futures_util::future::try_join_all;
+
+use crate::frame::{Bench, Launch, Role, Row, Server, item::Item, scatter};
+
+const LARGE: u64 = 100_000;
+const HOT: u64 = 20_000;
+const LOADING_CONNECTIONS: usize = 64;
+
+pub async fn run(bench: &Bench) -> Result<()> {
+    bench.group("sql/item/", items).await;
+    bench.group("sql/query/", queries::beside_peers).await;
+    bench.group("sql/growth", queries::growth).await;
+    Ok(())
+}
+
+async fn items(bench: &Bench) -> Result<()> {
+    let items = bench.scaled(HOT);
+    let mut servers = start_servers(bench, items).await?;
+
+    if !bench.options.no_peers {
+        let mut client = Client::connect(&servers[0]).await?;
+        let reply = client.read(Item(0)).await?;
+        servers.push(bench.start_canned(&[reply.head, reply.body].concat()).await?);
+    }
+    let read = async |client: &mut Client, turn| {
+        let item = Item(if client.role == Role::Floor { 0 } else { scatter(turn, items) });
+        client.read(item).await.map(drop)
+    };
+    bench.compare(Row::new("sql/item/read", 3.0), &servers, Client::connect, read).await;
+    servers.retain(|server| server.role != Role::Floor);
+
+    let upsert = async |client: &mut Client, turn| client.write(Item(turn % items), Item(items + turn), true).await;
+    bench.compare(Row::new("sql/item/upsert", 1.0), &servers, Client::connect, upsert).await;
+    let insert = async |client: &mut Client, turn| client.write(Item(items + turn), Item(items + turn), false).await;
+    bench.compare(Row::new("sql/item/insert", 1.0), &servers, Client::connect, insert).await;
+    Ok(())
+}
+
+/// Orrery and its peers, each with `items` items.
+async fn start_servers(bench: &Bench, items: u64) -> Result<Vec<Server>> {
+    let mut servers = vec![bench.start_orrery("sql", &[]).await?];
+    if !bench.options.no_peers {
+        servers.push(start_cosmosdb_server(bench).await?);
+        servers.extend(start_cosmium(bench).await?);
+    }
+    for server in &servers {
+        load(server, items).await.with_context(|| server.complaint())?;
+    }
+    Ok(servers)
+}
+
+async fn load(server: &Server, items: u64) -> Result<()> {
+    Client::connect(server).await?.create_container().await?;
+    let next = Cell::new(0);
+    let load_some = async |_| -> Result<()> {
+        let mut client = Client::connect(server).await?;
+        while next.get() < items {
+            let item = Item(next.replace(next.get() + 1));
+            client.write(item, item, false).await?;
+        }
+        Ok(())
+    };
+    try_join_all((0..LOADING_CONNECTIONS).map(&load_some)).await.map(drop)
+}
+
+async fn start_cosmosdb_server(bench: &Bench) -> Result<Server> {
+    let package = bench.peer_file("cosmosdb-server", "node_modules/@vercel/cosmosdb-server", |folder| {
+        let mut install = Command::new("npm");
+        install.args(["install", "--ignore-scripts", "--no-audit", "--no-fund", "@vercel/cosmosdb-server@1.0.1"]);
+        install.arg("--prefix").arg(folder);
+        install
+    })?;
+    // Its own command would close the connection after each request.
+    let script = "require(process.argv[1]).createHttpServer({keepAlive: true, keepAliveTimeout: 0})
+        .listen(Number(process.argv[2]), '127.0.0.1')";
+    let launch = |Launch { port, .. }: Launch| {
+        let mut command = Command::new("node");
+        command.args(["--max-old-space-size=4096", "--eval", script]).arg(package).arg(port.to_string());
+        Ok(command)
+    };
+    bench.start("cosmosdb-server 1.0.1", Role::Peer, launch).await
+}
+
+/// No registry has Cosmium, so it takes part only where its binary has been put among the peers.
+async fn start_cosmium(bench: &Bench) -> Result<Option<Server>> {
+    let binary = bench.peer_folder("cosmium")?.join("cosmium");
+    if !binary.exists() {
+        eprintln!("leaving out Cosmium: there is no {}", binary.display());
+        return Ok(None);
+    }
+    let launch = |Launch { port, .. }: Launch| {
+        let mut command = Command::new(binary);
+        command.args(["-Host=127.0.0.1", &format!("-Port={port}"), "-DisableTls", "-DisableAuth", "-LogLevel=error"]);
+        Ok(command)
+    };
+    bench.start("Cosmium", Role::Peer, launch).await.map(Some)
+}
