@@ -2,12 +2,14 @@
 
 use std::{io, sync::Arc};
 
+use orrery_core::RuleCompiler;
 use orrery_net::{Adapter, Api, Context, Invitation, Server};
 use tokio::net::TcpListener;
 
 /// An adapter with its type erased, so that all of them fit one list.
 pub struct Entry {
     pub api: Api,
+    pub compilers: fn() -> Vec<Arc<dyn RuleCompiler>>,
     pub start: fn(&mut Server, TcpListener, Arc<Context>) -> io::Result<Invitation>,
 }
 
@@ -25,7 +27,7 @@ pub const ALL: &[Entry] = &[
 ];
 
 const fn entry<A: Adapter>() -> Entry {
-    Entry { api: A::API, start: start::<A> }
+    Entry { api: A::API, compilers: A::compilers, start: start::<A> }
 }
 
 fn start<A: Adapter>(server: &mut Server, listener: TcpListener, context: Arc<Context>) -> io::Result<Invitation> {

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use orrery_core::{Durability, Store, StoreOptions};
 use orrery_net::{
     Account, Address, Admission, Api, Context, Invitation, Server, Shutdown,
     files::{self, Persist},
@@ -19,7 +20,7 @@ use tokio::net::TcpListener;
 use crate::{
     Result, apis,
     folder::Folder,
-    settings::{Ports, Settings},
+    settings::{self, Ports, Settings, Storage},
 };
 
 const SIGN_IN_TIME: Duration = Duration::from_secs(30);
@@ -37,9 +38,12 @@ pub async fn run(settings: &Settings) -> Result<()> {
     };
     let (listeners, listening) = open_ports(ports)?;
     let folder = Folder::create(&settings.storage)?;
+    // The store comes first: it is what keeps a second server out of the folder.
+    let store = open_store(&settings.storage, &folder)?;
     let key = access.key()?.map_or_else(|| folder.key(), Ok)?;
     let identity = identity(settings, &folder)?;
     let context = Arc::new(Context {
+        store,
         account: Account::new(key, access.account.clone(), access.emulator),
         shutdown: Shutdown::default(),
         listening,
@@ -65,6 +69,7 @@ pub async fn run(settings: &Settings) -> Result<()> {
     }
     context.shutdown.begin();
     server.stop().await;
+    context.store.close().await;
     outcome
 }
 
@@ -96,6 +101,17 @@ fn open_ports(ports: &Ports) -> Result<(Vec<TcpListener>, BTreeMap<Api, Address>
         })
     };
     apis::ALL.iter().map(|entry| open(entry.api)).collect()
+}
+
+fn open_store(storage: &Storage, folder: &Folder) -> Result<Store> {
+    let is_buffered = storage.ephemeral || storage.durability == Some(settings::Durability::Buffered);
+    Store::open(StoreOptions {
+        path: folder.path.clone(),
+        durability: if is_buffered { Durability::Buffered } else { Durability::Sync },
+        memory_bytes: storage.memory_bytes()?,
+        compilers: apis::ALL.iter().flat_map(|entry| (entry.compilers)()).collect(),
+    })
+    .map_err(|error| error.to_string())
 }
 
 fn identity(Settings { ports, access, .. }: &Settings, folder: &Folder) -> Result<Identity> {

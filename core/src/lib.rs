@@ -1,7 +1,40 @@
-//! The store under every Orrery API.
+//! The store under every Orrery API. It knows no wire format, no query language and no API.
+//!
+//! Start at [`Store`], which runs reads and transactions, and at [`value`], which is what they read and write.
 
+mod budget;
 mod bytes;
+pub mod catalog;
+mod charge;
+pub mod engine;
+mod error;
+mod expiry;
+pub mod feed;
+pub mod graph;
 pub mod identity;
+pub mod index;
+mod item;
+mod key;
 pub mod partition;
+pub mod query;
+pub mod row;
+mod rule;
 pub mod schema;
+mod stamp;
+mod store;
+mod transaction;
 pub mod value;
+
+pub use budget::{Budget, Memory, Usage};
+pub use bytes::ByteRange;
+pub use catalog::{Catalog, CatalogEdit, Container, Database};
+pub use engine::Committed;
+pub use engine::embedded::{Durability, OpenError};
+pub use error::{Error, Result};
+pub use expiry::{AfterField, AfterWrite, Expiry};
+pub use item::Item;
+pub use key::{Key, Partition};
+pub use rule::{Check, CompiledRule, Rule, RuleCompiler};
+pub use stamp::{Clock, Stamp};
+pub use store::{Store, StoreOptions};
+pub use transaction::{MAX_ITEM_BYTES, Reader, Transaction};

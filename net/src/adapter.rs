@@ -2,11 +2,18 @@
 
 use std::{fmt, io, str::FromStr, sync::Arc};
 
+use orrery_core::RuleCompiler;
+
 use crate::{Connection, Context};
 
 /// One wire protocol, served on one port.
 pub trait Adapter: Send + Sync + Sized + 'static {
     const API: Api;
+
+    /// Compilers for the rules written in this API's language. The store needs them before it opens.
+    fn compilers() -> Vec<Arc<dyn RuleCompiler>> {
+        Vec::new()
+    }
 
     /// Called once inside the runtime, after the store has opened and before any connection.
     fn new(context: Arc<Context>) -> Self;

@@ -2,11 +2,13 @@
 
 use std::{collections::BTreeMap, io, path::PathBuf};
 
+use orrery_core::Store;
 use tokio::sync::watch;
 
 use crate::{Account, Address, Api, files};
 
 pub struct Context {
+    pub store: Store,
     pub account: Account,
     pub shutdown: Shutdown,
     /// Where each API listens.

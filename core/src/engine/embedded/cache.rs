@@ -1,0 +1,133 @@
+//! Hot items and adjacency lists, and a cheap answer to "has this been written since?".
+//!
+//! Whatever can be written has a name, and names share stripes. Before a group of commits is published, the committer
+//! puts its number on the stripes of all that it wrote. Something that was read after one group is therefore the same
+//! after another as long as its stripe is not above either, and nothing ever has to be taken out of the cache.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use xxhash_rust::xxh3::xxh3_128_with_seed;
+
+use crate::catalog::ContainerId;
+use crate::engine::{Subject, SubjectKind};
+use crate::graph::Adjacency;
+use crate::{Item, Result};
+
+const STRIPES: usize = 1 << 17;
+const OVERHEAD_BYTES: usize = 128;
+
+/// A hash that is wide enough to stand for what it names. Its seed is random, so collisions cannot be aimed.
+pub(super) type Name = u128;
+
+pub(super) struct Cache {
+    seed: u64,
+    stripes: Box<[AtomicU64]>,
+    items: Shelf<Item>,
+    adjacency: Shelf<Arc<Adjacency>>,
+}
+
+/// Each value is kept with the group after which it was read, and its size.
+type Shelf<T> = quick_cache::sync::Cache<Name, (T, u64, u32), BySize, foldhash::fast::RandomState>;
+
+#[derive(Clone)]
+struct BySize;
+
+impl<T> quick_cache::Weighter<Name, (T, u64, u32)> for BySize {
+    fn weight(&self, _: &Name, (_, _, bytes): &(T, u64, u32)) -> u64 {
+        u64::from(*bytes)
+    }
+}
+
+fn shelf<T: Clone>(bytes: u64) -> Shelf<T> {
+    let options = quick_cache::OptionsBuilder::new()
+        .shards(16)
+        .estimated_items_capacity((bytes as usize / 1024).clamp(64, 1 << 16))
+        .weight_capacity(bytes)
+        .build();
+    Shelf::with_options(options.expect("the options are in range"), BySize, Default::default(), Default::default())
+}
+
+impl Cache {
+    pub fn new(bytes: u64) -> Cache {
+        let stripes = (0..STRIPES).map(|_| AtomicU64::new(0)).collect();
+        Cache {
+            seed: RandomState::new().hash_one(()),
+            stripes,
+            items: shelf(bytes / 4 * 3),
+            adjacency: shelf(bytes / 4),
+        }
+    }
+
+    #[inline]
+    pub fn name(&self, kind: SubjectKind, container: ContainerId, key: &[u8]) -> Name {
+        self.name_in(kind as u8, container, key)
+    }
+
+    pub fn name_of(&self, subject: &Subject) -> Name {
+        self.name(subject.kind, subject.container, &subject.key)
+    }
+
+    /// Of an item by its number. In a container that is ordered by key, its order key names it like its key.
+    #[inline]
+    pub fn name_of_number(&self, container: ContainerId, number: &[u8]) -> Name {
+        self.name_in(u8::MAX, container, number)
+    }
+
+    #[inline]
+    fn name_in(&self, space: u8, container: ContainerId, key: &[u8]) -> Name {
+        let scope = (u64::from(container) << 8 | u64::from(space)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        xxh3_128_with_seed(key, self.seed ^ scope) ^ u128::from(scope) << 64
+    }
+
+    pub fn mark_written(&self, name: Name, group: u64) {
+        self.stripes[name as usize % STRIPES].store(group, Relaxed);
+    }
+
+    /// False may also mean that something else on its stripe was written.
+    #[inline]
+    pub fn is_unwritten_since(&self, name: Name, group: u64) -> bool {
+        self.stripes[name as usize % STRIPES].load(Relaxed) <= group
+    }
+
+    /// The item as it was after `group`, from the cache or else from `read`.
+    #[inline]
+    pub fn item(&self, name: Name, group: u64, read: impl FnOnce() -> Result<Option<Item>>) -> Result<Option<Item>> {
+        if let Some(item) = self.get(&self.items, name, group) {
+            return Ok(Some(item));
+        }
+        let item = read()?;
+        item.iter().for_each(|item| self.keep(&self.items, name, group, || item.detached(), item.as_bytes().len()));
+        Ok(item)
+    }
+
+    #[inline]
+    pub fn adjacency(
+        &self,
+        name: Name,
+        group: u64,
+        read: impl FnOnce() -> Result<Adjacency>,
+    ) -> Result<Arc<Adjacency>> {
+        if let Some(adjacency) = self.get(&self.adjacency, name, group) {
+            return Ok(adjacency);
+        }
+        let adjacency = Arc::new(read()?);
+        self.keep(&self.adjacency, name, group, || adjacency.clone(), adjacency.size_bytes());
+        Ok(adjacency)
+    }
+
+    #[inline]
+    fn get<T: Clone>(&self, shelf: &Shelf<T>, name: Name, group: u64) -> Option<T> {
+        let (value, read_after, _) = shelf.get(&name)?;
+        self.is_unwritten_since(name, group.min(read_after)).then_some(value)
+    }
+
+    fn keep<T: Clone>(&self, shelf: &Shelf<T>, name: Name, group: u64, value: impl FnOnce() -> T, bytes: usize) {
+        if let Ok(bytes) = u32::try_from(bytes + OVERHEAD_BYTES)
+            && self.is_unwritten_since(name, group)
+        {
+            shelf.insert(name, (value(), group, bytes));
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! What is kept where in fjall. `docs/disk-format.md` has the table.
+//!
+//! Outside `meta` every key starts with its container's id, so creating or dropping a container is one small commit.
+
+use byteview::ByteView;
+use fjall::config::{FilterPolicy, HashRatioPolicy};
+use fjall::{Database, Keyspace, KeyspaceCreateOptions};
+use smallvec::SmallVec;
+
+use super::folder::Folder;
+use crate::bytes::{put_sized, put_varint, take_sized, take_u64, take_varint};
+use crate::catalog::ContainerId;
+use crate::engine::{Change, Stats, Subject, SubjectKind};
+use crate::index::{BY_POSITION, Entries, IndexId};
+use crate::partition::RangeId;
+use crate::{ByteRange, Error, Item, Result, Stamp};
+
+/// Every retained journal is read at start-up.
+const MAX_JOURNAL_BYTES: u64 = 256 << 20;
+
+pub(super) struct Disk {
+    /// Order key to item.
+    pub items: Keyspace,
+    /// What is only looked up: the numbers of keys, claims and receipts.
+    pub keys: Keyspace,
+    /// Index entries. Written only as whole sorted runs.
+    pub entries: Keyspace,
+    /// The change log, and the versions of items that it superseded.
+    pub log: Keyspace,
+    pub meta: Keyspace,
+    pub database: Database,
+    /// Last, so that the folder is held until fjall has let go of it.
+    pub folder: Folder,
+}
+
+impl Disk {
+    pub fn open(folder: Folder, memory_bytes: u64) -> Result<Disk, super::OpenError> {
+        let open = || {
+            let database = Database::builder(folder.store())
+                .cache_size(memory_bytes / 3)
+                .max_journaling_size(MAX_JOURNAL_BYTES)
+                .open()?;
+            // fjall fixes these sizes at creation, so they are kept small enough for a later, smaller budget.
+            let keyspace = |name, memtable_bytes: u64, tune: fn(KeyspaceCreateOptions) -> KeyspaceCreateOptions| {
+                let memtable_bytes = memtable_bytes.min(memory_bytes / 16).max(64 << 10);
+                database.keyspace(name, || tune(KeyspaceCreateOptions::default().max_memtable_size(memtable_bytes)))
+            };
+            let for_look_ups =
+                |options: KeyspaceCreateOptions| options.data_block_hash_ratio_policy(HashRatioPolicy::all(1.0));
+            let keyspaces = [
+                keyspace("items", 32 << 20, for_look_ups)?,
+                keyspace("keys", 8 << 20, for_look_ups)?,
+                keyspace("entries", 1 << 20, |options| options.filter_policy(FilterPolicy::disabled()))?,
+                keyspace("log", 16 << 20, |options| options)?,
+                keyspace("meta", 1 << 20, |options| options)?,
+            ];
+            folder.finish_creation()?;
+            Ok::<_, fjall::Error>((database, keyspaces))
+        };
+        let (database, [items, keys, entries, log, meta]) =
+            open().map_err(|error| folder.unusable(Error::from(error)))?;
+        Ok(Disk { items, keys, entries, log, meta, database, folder })
+    }
+}
+
+impl From<fjall::Error> for Error {
+    fn from(error: fjall::Error) -> Error {
+        match error {
+            fjall::Error::Io(error) | fjall::Error::Storage(fjall::LsmError::Io(error)) => error.into(),
+            fjall::Error::Poisoned => Error::Unavailable("a write to the disk has failed; restart the server".into()),
+            error => Error::Corrupt(format!("{error:?}")),
+        }
+    }
+}
+
+pub(super) type DiskKey = SmallVec<[u8; 96]>;
+
+/// The length of what every key of a container starts with.
+pub(super) const CONTAINER_BYTES: usize = size_of::<ContainerId>();
+
+#[inline]
+pub(super) fn key_in(container: ContainerId, parts: &[&[u8]]) -> DiskKey {
+    let mut key = DiskKey::from_slice(&container.to_be_bytes());
+    parts.iter().for_each(|part| key.extend_from_slice(part));
+    key
+}
+
+/// A bound from a client may be longer than any key, and than fjall allows. Cutting it changes no comparison.
+pub(super) fn range_in(container: ContainerId, range: &ByteRange) -> ByteRange {
+    let mut range = range.under(&container.to_be_bytes());
+    [&mut range.start].into_iter().chain(&mut range.end).for_each(|bound| bound.truncate(u16::MAX.into()));
+    range
+}
+
+pub(super) fn number_key(container: ContainerId, key: &[u8]) -> DiskKey {
+    key_in(container, &[b"k", key])
+}
+
+pub(super) fn mark_key(subject: &Subject) -> DiskKey {
+    key_in(subject.container, &[if subject.kind == SubjectKind::Claim { b"u" } else { b"r" }, &subject.key])
+}
+
+/// A block is keyed by the last number in it, so that a seek finds the block of any number.
+pub(super) fn block_key(container: ContainerId, range: RangeId, last_lsn: u64) -> DiskKey {
+    key_in(container, &[b"l", &range.to_be_bytes(), &last_lsn.to_be_bytes()])
+}
+
+pub(super) fn blocks_after(container: ContainerId, range: RangeId, lsn: u64) -> ByteRange {
+    let all = ByteRange::prefix(&key_in(container, &[b"l", &range.to_be_bytes()]));
+    all.intersect(&ByteRange::from_prefix(&block_key(container, range, lsn), false))
+}
+
+pub(super) fn superseded_key(container: ContainerId, version: Stamp) -> DiskKey {
+    key_in(container, &[b"s", &version.0.to_be_bytes()])
+}
+
+/// Adds or removes the item's entry in the index by log position. Its value is the item's hash.
+pub(super) fn push_position(item: &Item, present: bool, entries: &mut Entries) {
+    if !item.is_hidden() {
+        let mut key = DiskKey::from_slice(&position_prefix(item.lsn()));
+        key.extend_from_slice(item.order_key());
+        entries.push(&key, present.then(|| item.hash()));
+    }
+}
+
+pub(super) fn position_prefix(lsn: u64) -> [u8; 12] {
+    let mut prefix = [0; 12];
+    prefix[..4].copy_from_slice(&BY_POSITION.to_be_bytes());
+    prefix[4..].copy_from_slice(&lsn.to_be_bytes());
+    prefix
+}
+
+/// The keys in `meta`: a letter, then an id where there are several.
+pub(super) mod meta {
+    pub const ACCOUNT: &[u8] = b"a";
+    pub const DATABASE: &[u8] = b"d";
+    pub const CONTAINER: &[u8] = b"c";
+    pub const STATS: &[u8] = b"n";
+    pub const SHAPES: &[u8] = b"s";
+    /// The time of the last commit.
+    pub const TIME: &[u8] = b"t";
+    /// The index entries of the commits up to this time are in `entries`.
+    pub const WATERMARK: &[u8] = b"w";
+    /// A dropped container's id, and an index id if only that was dropped, whose data is still to be removed.
+    pub const GARBAGE: &[u8] = b"g";
+
+    pub fn key(kind: &[u8], id: u32) -> Vec<u8> {
+        [kind, &id.to_be_bytes()].concat()
+    }
+}
+
+pub(super) fn garbage_key(container: ContainerId, index: Option<IndexId>) -> Vec<u8> {
+    meta::key(meta::GARBAGE, container).into_iter().chain(index.into_iter().flat_map(IndexId::to_be_bytes)).collect()
+}
+
+pub(super) fn damaged(what: &str) -> Error {
+    Error::Corrupt(format!("{what} is malformed"))
+}
+
+pub(super) fn read_item(bytes: fjall::Slice) -> Result<Item> {
+    Item::from_bytes(bytes.into())
+}
+
+pub(super) fn read_stamp(mut bytes: &[u8]) -> Result<Stamp> {
+    take_u64(&mut bytes).map(Stamp).ok_or_else(|| damaged("a time"))
+}
+
+pub(super) fn write_stats(stats: &Stats) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(32);
+    let heads = stats.heads.iter().flat_map(|(range, head)| [u64::from(*range), *head]);
+    [stats.items, stats.bytes].into_iter().chain(heads).for_each(|number| put_varint(&mut bytes, number));
+    bytes
+}
+
+pub(super) fn read_stats(mut bytes: &[u8]) -> Result<Stats> {
+    let mut pairs = std::iter::from_fn(|| take_varint(&mut bytes).zip(take_varint(&mut bytes)));
+    let (items, bytes) = pairs.next().ok_or_else(|| damaged("a container's size"))?;
+    Ok(Stats { items, bytes, heads: pairs.map(|(range, head)| (range as RangeId, head)).collect(), ..Stats::default() })
+}
+
+/// One commit's changes to one range. It names versions, and holds no item.
+pub(super) struct LogRecord {
+    pub lsn: u64,
+    pub commit: Stamp,
+    pub time: Stamp,
+    pub changes: Vec<ChangeRecord>,
+}
+
+pub(super) struct ChangeRecord {
+    pub before: Option<Stamp>,
+    pub after: Option<Stamp>,
+    /// Of the item after the change.
+    pub order_key: ByteView,
+    pub note: ByteView,
+}
+
+/// The records of one range in one group of commits, each `00 | lsn | commit | time` and then for each change
+/// `01 | version before | version after | order key | note`. A version of zero stands for no item.
+#[derive(Default)]
+pub(super) struct Block {
+    pub bytes: Vec<u8>,
+    pub last_lsn: u64,
+}
+
+impl Block {
+    pub fn begin_record(&mut self, lsn: u64, commit: Stamp, time: Stamp) {
+        self.last_lsn = lsn;
+        self.bytes.push(0);
+        self.bytes.extend_from_slice([lsn, commit.0, time.0].map(u64::to_be_bytes).as_flattened());
+    }
+
+    pub fn push_change(&mut self, change: &Change) {
+        self.bytes.push(1);
+        for item in [&change.before, &change.after] {
+            self.bytes.extend_from_slice(&item.as_ref().map_or(0, |item| item.version().0).to_be_bytes());
+        }
+        put_sized(&mut self.bytes, change.after.as_ref().map_or(&[], Item::order_key));
+        put_sized(&mut self.bytes, &change.note);
+    }
+
+    pub fn read(mut bytes: &[u8]) -> Result<Vec<LogRecord>> {
+        let mut records = Vec::<LogRecord>::new();
+        let mut read = |bytes: &mut &[u8]| {
+            let is_change = *bytes.split_off_first()? == 1;
+            let (first, second) = (take_u64(bytes)?, take_u64(bytes)?);
+            if is_change {
+                let [before, after] = [first, second].map(|version| (version != 0).then_some(Stamp(version)));
+                let (order_key, note) = (take_sized(bytes)?.into(), take_sized(bytes)?.into());
+                records.last_mut()?.changes.push(ChangeRecord { before, after, order_key, note });
+            } else {
+                records.push(LogRecord {
+                    lsn: first,
+                    commit: Stamp(second),
+                    time: Stamp(take_u64(bytes)?),
+                    changes: Vec::new(),
+                });
+            }
+            Some(())
+        };
+        while !bytes.is_empty() {
+            read(&mut bytes).ok_or_else(|| damaged("a block of the change log"))?;
+        }
+        Ok(records)
+    }
+}

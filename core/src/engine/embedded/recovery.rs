@@ -1,0 +1,90 @@
+//! Start-up: read the catalog and the sizes, and make again the index entries that were only in memory.
+
+use std::sync::Arc;
+
+use fjall::Readable;
+use serde::de::DeserializeOwned;
+
+use super::cache::Cache;
+use super::layout::{self, Disk, meta};
+use super::snapshot::Published;
+use crate::bytes::take_array;
+use crate::catalog::{Catalog, Container};
+use crate::index::Entries;
+use crate::index::terms::Indexed;
+use crate::{Error, Item, Result, RuleCompiler, Stamp};
+
+pub(super) fn recover(disk: Arc<Disk>, cache: Cache, compilers: &[Arc<dyn RuleCompiler>]) -> Result<Published> {
+    let stored = disk.database.snapshot();
+    let records = |kind| stored.prefix(&disk.meta, kind).map(|record| record.into_inner());
+    let stamp = |key| stored.get(&disk.meta, key)?.map_or(Ok(Stamp(0)), |bytes| layout::read_stamp(&bytes));
+
+    let account = all_json(records(meta::ACCOUNT))?.pop().unwrap_or_default();
+    let catalog =
+        Catalog::assemble(account, all_json(records(meta::DATABASE))?, all_json(records(meta::CONTAINER))?, compilers)?;
+    let mut stats = imbl::OrdMap::new();
+    for record in records(meta::STATS) {
+        let (key, value) = record?;
+        let container =
+            u32::from_be_bytes(take_array(&mut &key[meta::STATS.len()..]).ok_or_else(|| layout::damaged("a key"))?);
+        let mut sizes = layout::read_stats(&value)?;
+        if let Some(shapes) = stored.get(&disk.meta, meta::key(meta::SHAPES, container))? {
+            sizes.shapes = from_json(&shapes)?;
+        }
+        stats.insert(container, Arc::new(sizes));
+    }
+
+    let (time, watermark) = (stamp(meta::TIME)?, stamp(meta::WATERMARK)?);
+    let (catalog, generations, cache) = (Arc::new(catalog), vec![Arc::default()], Arc::new(cache));
+    let state = Published { stored, group: 0, time, catalog, stats, generations, cache, disk };
+    if watermark < time {
+        state.catalog.containers().try_for_each(|container| replay(&state, container, watermark))?;
+    }
+    Ok(state)
+}
+
+fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes).map_err(|error| Error::Corrupt(format!("the catalog is malformed: {error}")))
+}
+
+fn all_json<T: DeserializeOwned>(records: impl Iterator<Item = fjall::Result<fjall::KvPair>>) -> Result<Vec<T>> {
+    records.map(|record| from_json(&record?.1)).collect()
+}
+
+/// Removes the entries of every version that was superseded after the watermark, then adds those of every item that
+/// was written after it. That is right however much of it had reached the disk.
+fn replay(state: &Published, container: &Container, watermark: Stamp) -> Result<()> {
+    let (mut removed, mut added) = (Vec::new(), Vec::new());
+    let entries_of = |item: &Item, present: bool| {
+        let mut entries = Entries::default();
+        Indexed::of_stored(container, item)
+            .entries
+            .iter()
+            .for_each(|(key, value)| entries.push(key, value.filter(|_| present)));
+        layout::push_position(item, present, &mut entries);
+        entries
+    };
+    for (range, _) in state.stats.get(&container.id).iter().flat_map(|stats| &stats.heads) {
+        for block in state.blocks(container.id, *range, 0, true) {
+            let records = block?;
+            // A watermark is the time of the last commit of a group, and so never falls inside a block.
+            if records.first().is_none_or(|first| first.time <= watermark) {
+                break;
+            }
+            for change in records.iter().flat_map(|record| &record.changes) {
+                if let Some(version) = change.before {
+                    removed.push(entries_of(&state.superseded(container.id, version)?, false));
+                }
+                let current = change.after.map_or(Ok(None), |_| state.item_at(container.id, &change.order_key))?;
+                added.extend(
+                    current.filter(|item| Some(item.version()) == change.after).map(|item| entries_of(&item, true)),
+                );
+            }
+        }
+    }
+    removed.append(&mut added);
+    if !removed.is_empty() {
+        state.generations[0].push(container.id, state.group, removed);
+    }
+    Ok(())
+}

@@ -1,0 +1,169 @@
+//! What readers see: fjall's snapshot, the catalog, the recent index entries and the sizes, all after the same group.
+//!
+//! Only the committer opens fjall snapshots, between its batches. One that is opened during a batch can be torn.
+
+use std::sync::Arc;
+
+use byteview::ByteView;
+use fjall::{Guard, Keyspace, Readable};
+
+use super::cache::Cache;
+use super::layout::{self, Block, CONTAINER_BYTES, ChangeRecord, Disk, LogRecord, key_in, read_item};
+use super::recent::Generation;
+use crate::catalog::{Catalog, Container, ContainerId, Order};
+use crate::engine::merge::merge;
+use crate::engine::{LogEntry, LoggedChange, Scan, Snapshot, Stats, Subject, SubjectKind};
+use crate::graph::Adjacency;
+use crate::index::Entry;
+use crate::partition::{HashRange, RangeId};
+use crate::{ByteRange, Error, Item, Key, Result, Stamp};
+
+#[derive(Clone)]
+pub(super) struct Published {
+    pub stored: fjall::Snapshot,
+    /// The number of the last group of commits in it, counted from start-up.
+    pub group: u64,
+    pub time: Stamp,
+    pub catalog: Arc<Catalog>,
+    pub stats: imbl::OrdMap<ContainerId, Arc<Stats>>,
+    /// The newest first. All but that are waiting to be written out.
+    pub generations: Vec<Arc<Generation>>,
+    pub cache: Arc<Cache>,
+    pub disk: Arc<Disk>,
+}
+
+impl Published {
+    pub fn item_at(&self, container: ContainerId, order_key: &[u8]) -> Result<Option<Item>> {
+        self.stored.get(&self.disk.items, key_in(container, &[order_key]))?.map(read_item).transpose()
+    }
+
+    pub fn item_by_key(&self, container: &Container, key: &[u8]) -> Result<Option<Item>> {
+        if container.order != Order::Insertion {
+            return self.item_at(container.id, key);
+        }
+        let Some(number) = self.stored.get(&self.disk.keys, layout::number_key(container.id, key))? else {
+            return Ok(None);
+        };
+        self.item_at(container.id, &number)?.map(Some).ok_or_else(|| Error::Corrupt("a key has no item".into()))
+    }
+
+    pub fn superseded(&self, container: ContainerId, version: Stamp) -> Result<Item> {
+        read_item(
+            self.stored.get(&self.disk.log, layout::superseded_key(container, version))?.ok_or(Error::LogTrimmed)?,
+        )
+    }
+
+    pub fn blocks(
+        &self,
+        container: ContainerId,
+        range: RangeId,
+        after_lsn: u64,
+        reverse: bool,
+    ) -> impl Iterator<Item = Result<Vec<LogRecord>>> + use<> {
+        let blocks = self.read(&self.disk.log, &layout::blocks_after(container, range, after_lsn), reverse);
+        blocks.map(|block| Block::read(&block.value()?))
+    }
+
+    pub fn read(&self, keyspace: &Keyspace, keys: &ByteRange, reverse: bool) -> impl Iterator<Item = Guard> + use<> {
+        let mut found = (!keys.is_empty()).then(|| self.stored.range::<&[u8], _>(keyspace, keys.bounds()));
+        std::iter::from_fn(move || if reverse { found.as_mut()?.next_back() } else { found.as_mut()?.next() })
+    }
+
+    fn logged_change(&self, container: ContainerId, change: ChangeRecord) -> Result<LoggedChange> {
+        let after = |version| match self.item_at(container, &change.order_key)? {
+            Some(current) if current.version() == version => Ok(current),
+            _ => self.superseded(container, version),
+        };
+        let before = change.before.map(|version| self.superseded(container, version)).transpose()?;
+        Ok(LoggedChange { before, after: change.after.map(after).transpose()?, note: change.note })
+    }
+}
+
+impl Snapshot for Published {
+    fn catalog(&self) -> &Arc<Catalog> {
+        &self.catalog
+    }
+
+    fn time(&self) -> Stamp {
+        self.time
+    }
+
+    fn stats(&self, container: &Container) -> Result<Arc<Stats>> {
+        Ok(self.stats.get(&container.id).cloned().unwrap_or_default())
+    }
+
+    fn get(&self, container: &Container, key: &Key) -> Result<Option<Item>> {
+        let name = self.cache.name(SubjectKind::Item, container.id, key.bytes());
+        self.cache.item(name, self.group, || self.item_by_key(container, key.bytes()))
+    }
+
+    fn get_at(&self, container: &Container, order_key: &[u8]) -> Result<Option<Item>> {
+        let name = match container.order {
+            Order::Insertion => self.cache.name_of_number(container.id, order_key),
+            Order::Key | Order::Token => self.cache.name(SubjectKind::Item, container.id, order_key),
+        };
+        self.cache.item(name, self.group, || self.item_at(container.id, order_key))
+    }
+
+    fn scan(self: Arc<Self>, container: &Container, order_keys: &ByteRange, reverse: bool) -> Scan<Item> {
+        let items = self.read(&self.disk.items, &layout::range_in(container.id, order_keys), reverse);
+        Box::new(items.map(|item| read_item(item.value()?)))
+    }
+
+    fn entries(self: Arc<Self>, container: &Container, keys: &ByteRange, reverse: bool) -> Scan<Entry> {
+        let mut layers = Vec::new();
+        self.generations
+            .iter()
+            .for_each(|generation| generation.push_layers(container.id, keys, reverse, self.group, &mut layers));
+        let stored = self.read(&self.disk.entries, &layout::range_in(container.id, keys), reverse).map(|entry| {
+            let (key, value) = entry.into_inner()?;
+            Ok(Entry { key: ByteView::from(key).slice(CONTAINER_BYTES..), value: value.into() })
+        });
+        if layers.is_empty() {
+            return Box::new(stored);
+        }
+        layers.push(Box::new(stored.map(|entry| entry.map(|entry| (entry.key, Some(entry.value))))));
+        Box::new(merge(layers, reverse).map(|merged| merged.map(|(key, value)| Entry { key, value })))
+    }
+
+    fn adjacency(self: Arc<Self>, container: &Container, vertex: u64) -> Result<Arc<Adjacency>> {
+        let name = self.cache.name(SubjectKind::Adjacency, container.id, &vertex.to_be_bytes());
+        self.cache.adjacency(name, self.group, || {
+            Adjacency::read(self.clone().entries(container, &Adjacency::keys(vertex), false))
+        })
+    }
+
+    fn mark(&self, subject: &Subject) -> Result<Option<ByteView>> {
+        Ok(self.stored.get(&self.disk.keys, layout::mark_key(subject))?.map(ByteView::from))
+    }
+
+    fn log(self: Arc<Self>, container: &Container, range: RangeId, after_lsn: u64) -> Scan<LogEntry> {
+        let container = container.id;
+        let records = self.blocks(container, range, after_lsn, false).flat_map(|block| match block {
+            Ok(records) => records.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        });
+        Box::new(records.filter(move |record| record.as_ref().ok().is_none_or(|record| record.lsn > after_lsn)).map(
+            move |record| {
+                let LogRecord { lsn, commit, time, changes } = record?;
+                let changes =
+                    changes.into_iter().map(|change| self.logged_change(container, change)).collect::<Result<_>>()?;
+                Ok(LogEntry { lsn, commit, time, changes })
+            },
+        ))
+    }
+
+    fn latest(self: Arc<Self>, container: &Container, range: &HashRange, after_lsn: u64) -> Scan<Item> {
+        let head = self.stats.get(&container.id).map_or(0, |stats| stats.head(range));
+        let [after, last] = [after_lsn, head].map(layout::position_prefix);
+        let positions = ByteRange::from_prefix(&after, false).intersect(&ByteRange::to_prefix(&last, true));
+        let (entries, container, range) =
+            (self.clone().entries(container, &positions, false), container.id, range.clone());
+        let in_range =
+            entries.filter(move |entry| entry.as_ref().ok().is_none_or(|entry| range.contains(&entry.value)));
+        Box::new(in_range.map(move |entry| {
+            self.item_at(container, &entry?.key[last.len()..])?
+                .ok_or_else(|| Error::Corrupt("a log position has no item".into()))
+        }))
+    }
+}

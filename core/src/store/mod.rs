@@ -1,0 +1,264 @@
+//! The store's front door: run a read, a transaction or a catalog change.
+//!
+//! Work is a synchronous closure. It first runs inline on the async worker, since most requests take microseconds. If
+//! it goes on for half a millisecond its budget stops it, and it runs again on a thread that may block. A transaction
+//! also runs again after a conflict. So **a closure must be safe to run more than once**.
+
+mod contention;
+mod sweeper;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use contention::{Contention, Queue};
+use tokio::sync::{Semaphore, watch};
+
+use crate::budget::Pool;
+use crate::catalog::{Catalog, CatalogEdit};
+use crate::engine::embedded::{Durability, Embedded, OpenError};
+use crate::engine::{Commit, Committed, Engine, Outcome};
+use crate::index::build::Builds;
+use crate::{Budget, Clock, Error, Reader, Result, RuleCompiler, Transaction};
+
+/// Further long requests wait for one of these to end.
+const MAX_LONG_REQUESTS: usize = 128;
+/// After a conflict a transaction waits its turn, so few ever need more than three attempts.
+const MAX_ATTEMPTS: usize = 100;
+
+pub struct StoreOptions {
+    pub path: PathBuf,
+    pub durability: Durability,
+    /// For caches, write buffers and queries together.
+    pub memory_bytes: u64,
+    pub compilers: Vec<Arc<dyn RuleCompiler>>,
+}
+
+/// Cheap to clone. It needs tokio's multi-threaded runtime.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    engine: Arc<dyn Engine>,
+    compilers: Vec<Arc<dyn RuleCompiler>>,
+    pool: Arc<Pool>,
+    long_requests: Semaphore,
+    contention: Contention,
+    altering: tokio::sync::Mutex<()>,
+    builds: Builds,
+}
+
+impl Store {
+    /// Opens or creates a store on the embedded engine, and starts its upkeep.
+    pub fn open(options: StoreOptions) -> Result<Store, OpenError> {
+        let query_bytes = options.memory_bytes / 4;
+        let engine =
+            Embedded::open(&options.path, options.durability, options.memory_bytes - query_bytes, &options.compilers)?;
+        let store = Store::on_engine(Arc::new(engine), query_bytes as usize, options.path, options.compilers);
+        drop(store.resume_builds());
+        tokio::spawn(sweeper::run(Arc::downgrade(&store.0)));
+        Ok(store)
+    }
+
+    /// A gateway to any engine. The caller sees to [`Store::resume_builds`] and [`Store::sweep`].
+    pub fn on_engine(
+        engine: Arc<dyn Engine>,
+        query_memory_bytes: usize,
+        scratch_folder: PathBuf,
+        compilers: Vec<Arc<dyn RuleCompiler>>,
+    ) -> Store {
+        Store(Arc::new(Shared {
+            engine,
+            compilers,
+            pool: Arc::new(Pool::new(query_memory_bytes, scratch_folder)),
+            long_requests: Semaphore::new(MAX_LONG_REQUESTS),
+            contention: Contention::default(),
+            altering: tokio::sync::Mutex::default(),
+            builds: Builds::default(),
+        }))
+    }
+
+    /// Cancels running requests, finishes queued commits, and lets go of the data.
+    pub async fn close(&self) {
+        self.0.pool.cancel_all();
+        self.0.engine.close().await;
+    }
+
+    /// The latest catalog. Inside a closure, use the reader's.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.0.engine.catalog()
+    }
+
+    pub fn clock(&self) -> &Clock {
+        self.0.engine.clock()
+    }
+
+    /// A budget for one request, with no deadline yet.
+    pub fn budget(&self) -> Budget {
+        Budget::new(self.0.pool.clone())
+    }
+
+    /// Wakes after commits. Take it before reading a feed, and wait on it when the feed has nothing new.
+    pub fn watch(&self) -> watch::Receiver<()> {
+        self.0.engine.watch()
+    }
+
+    /// Runs `work` on the latest snapshot.
+    pub async fn read<T, E: From<Error>>(
+        &self,
+        budget: &Budget,
+        mut work: impl FnMut(&Reader) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let engine = &self.0.engine;
+        self.run(budget, || work(&Reader::new(engine.snapshot()?, engine.clock().now(), budget.clone()))).await
+    }
+
+    /// Runs `work` as one transaction, and returns once that is durable. An error from `work` writes nothing.
+    pub async fn transact<T, E: From<Error>>(
+        &self,
+        budget: &Budget,
+        work: impl FnMut(&mut Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        Ok(self.transact_logged(budget, work).await?.0)
+    }
+
+    /// Like [`Store::transact`], and also tells where in the logs the writes are.
+    pub async fn transact_logged<T, E: From<Error>>(
+        &self,
+        budget: &Budget,
+        mut work: impl FnMut(&mut Transaction) -> Result<T, E>,
+    ) -> Result<(T, Committed), E> {
+        let usage = budget.usage();
+        let mut queue: Option<Queue<'_>> = None;
+        for _ in 0..MAX_ATTEMPTS {
+            let turn = match &queue {
+                Some(queue) => Some(queue.turn().await),
+                None => None,
+            };
+            let attempt = self.run(budget, || {
+                let mut transaction = Transaction::begin(&self.0.engine, budget)?;
+                turn.iter().flat_map(|turn| turn.ahead()).try_for_each(|ahead| transaction.read_ahead(ahead))?;
+                let result = work(&mut transaction);
+                let unwritten = Committed { time: transaction.stamp(), ..Committed::default() };
+                Ok::<_, Error>((transaction.into_commit(result.is_ok()), result, unwritten))
+            });
+            let (commit, result) = match attempt.await? {
+                (Some(commit), result, _) => (commit, result),
+                (None, result, unwritten) => return result.map(|value| (value, unwritten)),
+            };
+            let contended = if turn.is_none() { self.0.contention.contended(&commit) } else { None };
+            let outcome = match (contended, turn) {
+                (Some(subject), _) => Outcome::Conflict(Some(subject)),
+                (None, Some(turn)) => turn.commit(commit, |commit| self.submit(commit)).await?,
+                (None, None) => self.submit(commit).await?,
+            };
+            match outcome {
+                Outcome::Committed(committed) => return result.map(|value| (value, committed)),
+                Outcome::Conflict(subject) => queue = subject.map(|subject| self.0.contention.join(subject)),
+                Outcome::Unknown => return Err(Error::OutcomeUnknown.into()),
+            }
+            budget.check()?;
+            budget.reset_usage(usage);
+        }
+        Err(Error::Conflict.into())
+    }
+
+    /// Starts a transaction that spans several requests. Work on it inside [`Store::blocking`].
+    pub async fn begin(&self, budget: &Budget) -> Result<Transaction> {
+        self.run(budget, || Transaction::begin(&self.0.engine, budget)).await
+    }
+
+    /// Commits a transaction from [`Store::begin`]. After [`Error::Conflict`] it is for the client to start again.
+    pub async fn commit(&self, transaction: Transaction) -> Result<Committed> {
+        let time = transaction.stamp();
+        let Some(commit) = transaction.into_commit(true) else { return Ok(Committed { time, ..Committed::default() }) };
+        match self.submit(commit).await? {
+            Outcome::Committed(committed) => Ok(committed),
+            Outcome::Conflict(_) => Err(Error::Conflict),
+            Outcome::Unknown => Err(Error::OutcomeUnknown),
+        }
+    }
+
+    /// Runs `work` exactly once, on a thread that may block. For live cursors and open transactions.
+    pub async fn blocking<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _permit = self.0.long_requests.acquire().await;
+        tokio::task::block_in_place(work)
+    }
+
+    /// Runs `work` exactly once: inline if the engine allows. For a step that is known to take microseconds.
+    pub async fn briefly<T>(&self, work: impl FnOnce() -> T) -> T {
+        if self.0.engine.reads_inline() { work() } else { self.blocking(work).await }
+    }
+
+    /// Changes the catalog, all or nothing, and waits until the new indexes are built. Requests go on meanwhile.
+    ///
+    /// If an index cannot be built, as when a unique one meets a duplicate, it is removed and that error is returned.
+    pub async fn alter<T, E: From<Error>>(
+        &self,
+        edit: impl FnMut(&mut CatalogEdit<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let (value, builds) = self.alter_without_waiting(edit).await?;
+        builds.await?;
+        Ok(value)
+    }
+
+    /// Like [`Store::alter`]. The builds go on whether or not their future is awaited.
+    pub async fn alter_without_waiting<T, E: From<Error>>(
+        &self,
+        edit: impl FnMut(&mut CatalogEdit<'_>) -> Result<T, E>,
+    ) -> Result<(T, crate::engine::Pending<Result<()>>), E> {
+        let (value, change) = self.edit_catalog(edit).await?;
+        let containers = change
+            .iter()
+            .flat_map(|change| change.containers.iter().flat_map(|id| change.catalog.container_by_id(*id)));
+        Ok((value, self.start_builds(containers)))
+    }
+
+    pub(crate) async fn edit_catalog<T, E: From<Error>>(
+        &self,
+        mut edit: impl FnMut(&mut CatalogEdit<'_>) -> Result<T, E>,
+    ) -> Result<(T, Option<crate::catalog::CatalogChange>), E> {
+        let _one_at_a_time = self.0.altering.lock().await;
+        for _ in 0..MAX_ATTEMPTS {
+            let snapshot = self.briefly(|| self.0.engine.snapshot()).await?;
+            let id = self.clock().next();
+            let mut catalog = CatalogEdit::new(Catalog::clone(snapshot.catalog()), id, &self.0.compilers);
+            let value = edit(&mut catalog)?;
+            let Some(change) = catalog.finish() else { return Ok((value, None)) };
+            match self.submit(Commit { catalog: Some(change.clone()), ..Commit::empty(id, snapshot) }).await? {
+                Outcome::Committed(_) => return Ok((value, Some(change))),
+                Outcome::Conflict(_) => {}
+                Outcome::Unknown => return Err(Error::OutcomeUnknown.into()),
+            }
+        }
+        Err(Error::Conflict.into())
+    }
+
+    pub(crate) fn engine(&self) -> &dyn Engine {
+        &*self.0.engine
+    }
+
+    pub(crate) fn builds(&self) -> &Builds {
+        &self.0.builds
+    }
+
+    /// Queues the commit at once. An unknown outcome is resolved if it can be, and never guessed.
+    fn submit(&self, commit: Commit) -> impl Future<Output = Result<Outcome>> + Send + '_ {
+        let id = commit.id;
+        let pending = self.0.engine.commit(commit);
+        async move {
+            match pending.await? {
+                Outcome::Unknown => Ok(self.0.engine.resolve(id).await.unwrap_or(Outcome::Unknown)),
+                outcome => Ok(outcome),
+            }
+        }
+    }
+
+    async fn run<T>(&self, budget: &Budget, mut work: impl FnMut() -> T) -> T {
+        if self.0.engine.reads_inline()
+            && let Some(result) = budget.try_inline(&mut work)
+        {
+            return result;
+        }
+        self.blocking(work).await
+    }
+}

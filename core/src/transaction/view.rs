@@ -1,0 +1,82 @@
+use std::sync::Arc;
+
+use byteview::ByteView;
+
+use super::overlay::{self, Sorted};
+use crate::catalog::Container;
+use crate::engine::merge::merge;
+use crate::engine::{Scan, Snapshot};
+use crate::index::Entry;
+use crate::value::Instant;
+use crate::{Budget, ByteRange, Item, Result, row};
+
+/// One container as a reader saw it at one moment. It borrows nothing, so a cursor can keep it.
+#[derive(Clone)]
+pub(crate) struct View {
+    pub container: Arc<Container>,
+    pub budget: Budget,
+    pub(super) snapshot: Arc<dyn Snapshot>,
+    pub(super) now: Instant,
+    pub(super) own_items: Option<Sorted<Item>>,
+    pub(super) own_entries: Option<Sorted<ByteView>>,
+}
+
+impl View {
+    /// Stored items, hidden and expired ones too.
+    pub fn scan(&self, order_keys: &ByteRange, reverse: bool) -> Scan<Item> {
+        if order_keys.is_empty() {
+            return Box::new(std::iter::empty());
+        }
+        let stored = self.snapshot.clone().scan(&self.container, order_keys, reverse);
+        let Some(own) = self.own_items.clone() else { return stored };
+        let stored = stored.map(|item| item.map(|item| (ByteView::new(item.order_key()), Some(item))));
+        let merged = merge(vec![overlay::layer(own, order_keys, reverse), Box::new(stored)], reverse);
+        Box::new(merged.map(|merged| merged.map(|(_, item)| item)))
+    }
+
+    pub fn entries(&self, keys: &ByteRange, reverse: bool) -> Scan<Entry> {
+        if keys.is_empty() {
+            return Box::new(std::iter::empty());
+        }
+        let stored = self.snapshot.clone().entries(&self.container, keys, reverse);
+        let Some(own) = self.own_entries.clone() else { return stored };
+        let stored = stored.map(|entry| entry.map(|entry| (entry.key, Some(entry.value))));
+        let merged = merge(vec![overlay::layer(own, keys, reverse), Box::new(stored)], reverse);
+        Box::new(merged.map(|merged| merged.map(|(key, value)| Entry { key, value })))
+    }
+
+    /// One stored item, or none, for each order key.
+    pub fn get_many(&self, order_keys: &[&[u8]]) -> Result<Vec<Option<Item>>> {
+        let mut found = self.snapshot.get_many(&self.container, order_keys)?;
+        if let Some(own) = &self.own_items {
+            for (key, item) in order_keys.iter().zip(&mut found) {
+                if let Some(written) = own.get(*key) {
+                    item.clone_from(written);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// What users see of a stored item now.
+    #[inline]
+    pub fn visible(&self, item: Item) -> Result<Option<Item>> {
+        let Some(item) = by_itself(&self.container, item, self.now) else { return Ok(None) };
+        if self.container.expiry.is_off() {
+            return Ok(Some(item));
+        }
+        let Some((from, to)) = item.ends() else { return Ok(Some(item)) };
+        let ends = self.get_many(&[&from.to_be_bytes(), &to.to_be_bytes()])?;
+        Ok(ends.into_iter().flatten().all(|end| !self.container.expiry.has_expired(&end, self.now)).then_some(item))
+    }
+}
+
+/// What users see of a stored item, but for the expiry of an edge's ends.
+#[inline]
+pub(crate) fn by_itself(container: &Container, item: Item, now: Instant) -> Option<Item> {
+    let item = match (item.decays_at(), &container.schema) {
+        (Some(time), Some(schema)) if time <= now => row::without_expired(schema, &item, now),
+        _ => item,
+    };
+    (!item.is_hidden() && !container.expiry.has_expired(&item, now)).then_some(item)
+}
