@@ -9,7 +9,7 @@ use std::{
 };
 
 use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf},
     net::TcpStream,
 };
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
@@ -26,6 +26,7 @@ pub struct Connection {
 /// The bytes of a connection. TLS buffers what is written, so send with [`Stream::send`], or flush.
 pub struct Stream {
     transport: Transport,
+    peeked: Vec<u8>,
     peer: Arc<Peer>,
 }
 
@@ -46,7 +47,7 @@ impl Connection {
         } else {
             Transport::Plain(socket)
         };
-        Ok(Connection { stream: Stream { transport, peer: peer.clone() }, peer })
+        Ok(Connection { stream: Stream { transport, peeked: Vec::new(), peer: peer.clone() }, peer })
     }
 }
 
@@ -65,6 +66,15 @@ async fn opens_tls(socket: &TcpStream) -> io::Result<bool> {
 }
 
 impl Stream {
+    /// The next `bytes` bytes, or fewer if the stream ends first. Later reads still return them.
+    pub async fn peek(&mut self, bytes: usize) -> io::Result<&[u8]> {
+        let mut peeked = Vec::with_capacity(bytes);
+        (&mut *self).take(bytes as u64).read_to_end(&mut peeked).await?;
+        let length = peeked.len();
+        self.peeked.splice(..0, peeked);
+        Ok(&self.peeked[..length])
+    }
+
     /// Writes and flushes.
     pub async fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.write_all(bytes).await?;
@@ -92,6 +102,11 @@ macro_rules! on_transport {
 
 impl AsyncRead for Stream {
     fn poll_read(mut self: Pin<&mut Self>, task: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        if !self.peeked.is_empty() {
+            let length = self.peeked.len().min(buffer.remaining());
+            buffer.put_slice(self.peeked.drain(..length).as_slice());
+            return Poll::Ready(Ok(()));
+        }
         let read = on_transport!(self.poll_read(task, buffer));
         if read.is_pending() {
             // Registering first means that a drain which begins in between still wakes this task.

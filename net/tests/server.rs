@@ -32,7 +32,9 @@ impl Adapter for Echo {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    async fn serve(self: Arc<Self>, connection: Connection) -> io::Result<()> {
+    async fn serve(self: Arc<Self>, mut connection: Connection) -> io::Result<()> {
+        assert!(b"POST".starts_with(connection.stream.peek(4).await?));
+        assert!(b"PO".starts_with(connection.stream.peek(2).await?));
         http::serve(connection, &*self).await
     }
 }
