@@ -5,6 +5,7 @@
 mod frame;
 mod mongo;
 mod sql;
+mod table;
 
 use anyhow::{Result, anyhow};
 use clap::Parser;
@@ -18,6 +19,7 @@ async fn run_all(bench: &Bench) {
     bench.group("mongo/", mongo::run).await;
     bench.group("process/", mongo::process::run).await;
     bench.group("sql/", sql::run).await;
+    bench.group("table/", table::run).await;
 }
 
 // One thread, so that the load generator never takes more than one core from the server.

@@ -1,0 +1,71 @@
+//! The OData `$filter` language: text is parsed into a [`Filter`], which the planner turns into a core query that may
+//! select too much, and the evaluator then applies exactly.
+
+mod evaluate;
+mod parse;
+mod plan;
+
+use orrery_core::value::Value;
+
+pub use evaluate::Properties;
+pub use parse::take_quoted;
+pub use plan::plan;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Filter {
+    /// With no terms, true.
+    All(Vec<Filter>),
+    /// With no terms, false.
+    Any(Vec<Filter>),
+    Not(Box<Filter>),
+    Compare {
+        property: String,
+        comparison: Comparison,
+        literal: Value,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+impl Filter {
+    pub fn constant(truth: bool) -> Self {
+        if truth { Self::All(Vec::new()) } else { Self::Any(Vec::new()) }
+    }
+
+    pub fn compare(property: &str, comparison: Comparison, literal: Value) -> Self {
+        Self::Compare { property: property.to_owned(), comparison, literal }
+    }
+
+    /// A flat conjunction, so that the planner finds the keys however the client bracketed them.
+    pub fn all(terms: impl IntoIterator<Item = Self>) -> Self {
+        let mut flat = Vec::new();
+        for term in terms {
+            match term {
+                Self::All(inner) => flat.extend(inner),
+                term => flat.push(term),
+            }
+        }
+        if flat.len() == 1 { flat.remove(0) } else { Self::All(flat) }
+    }
+}
+
+impl Comparison {
+    /// The comparison that holds when the two sides change places.
+    fn mirrored(self) -> Self {
+        match self {
+            Self::Equal | Self::NotEqual => self,
+            Self::Less => Self::Greater,
+            Self::LessOrEqual => Self::GreaterOrEqual,
+            Self::Greater => Self::Less,
+            Self::GreaterOrEqual => Self::LessOrEqual,
+        }
+    }
+}
