@@ -1,0 +1,9 @@
+//! Tests of the core through its public interface. They are one program, so that it is linked once.
+
+mod behaviour;
+mod model;
+mod operators;
+mod random;
+mod remote;
+mod simulation;
+mod values;
