@@ -9,7 +9,7 @@
 //!   `~oid(65f1…)`, `~seq(str(eu),long(7))`. A string that would read as such a literal gains a `~` in front.
 
 use std::borrow::Cow;
-use std::fmt::Write;
+use std::fmt::{self, Write};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
@@ -110,25 +110,25 @@ fn write_literal(value: ValueRef<'_>, out: &mut String) {
         ValueRef::Instant(instant) => write!(out, "instant({instant}"),
         ValueRef::Uuid(bytes) => write!(out, "uuid({}", uuid::Uuid::from_bytes(bytes)),
         ValueRef::ObjectId(bytes) => write!(out, "oid({}", hex::encode(bytes)),
-        ValueRef::Tagged(tagged) => Ok(write_list(tagged.tag().name(), [tagged.value()], out)),
-        ValueRef::Sequence(elements) => Ok(write_list("seq", elements, out)),
+        ValueRef::Tagged(tagged) => write_list(tagged.tag().name(), [tagged.value()], out),
+        ValueRef::Sequence(elements) => write_list("seq", elements, out),
         ValueRef::Record(record) => {
-            Ok(write_list("record", record.iter().flat_map(|(name, field)| [ValueRef::String(name), field]), out))
+            write_list("record", record.iter().flat_map(|(name, field)| [ValueRef::String(name), field]), out)
         }
     };
     written.expect("writing to a string succeeds");
     out.push(')');
 }
 
-fn write_list<'a>(name: &str, values: impl IntoIterator<Item = ValueRef<'a>>, out: &mut String) {
-    out.push_str(name);
-    out.push('(');
+fn write_list<'a>(name: &str, values: impl IntoIterator<Item = ValueRef<'a>>, out: &mut String) -> fmt::Result {
+    write!(out, "{name}(")?;
     for (at, value) in values.into_iter().enumerate() {
         if at > 0 {
             out.push(',');
         }
         write_literal(value, out);
     }
+    Ok(())
 }
 
 fn read_literal(text: &mut &str, depth_left: usize) -> Option<Value> {

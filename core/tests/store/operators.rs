@@ -116,5 +116,5 @@ fn what_cannot_spill_is_stopped_by_the_budget() {
 
     let budget = Budget::standalone(LITTLE_BYTES).with_timeout(std::time::Duration::ZERO);
     let endless = Stream::<Value>::from_rows(&budget, &Position::default(), std::iter::repeat(Ok(Value::Null)));
-    assert_eq!(endless.filter(|_| Ok(false)).next(), Some(Err(Error::TimedOut)));
+    assert_eq!(endless.filter(|_| Ok(false)).collect::<Result<Vec<_>>>(), Err(Error::TimedOut));
 }
