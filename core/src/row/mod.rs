@@ -1,35 +1,102 @@
-//! Rows: items of a container with a schema.
+//! Rows: items of a container with a schema, whose cells are merged by write time.
+//!
+//! A row's body holds only its live values, so every API reads it as a plain document. The rest sits in the item's
+//! sidecar: when each cell was written, when it expires, and the tombstones that block older writes still to come.
+//!
+//! - A row lives while any cell or its *marker* does. When nothing lives, it stays as a hidden item for its tombstones.
+//! - A partition's *head* is a hidden item with the static cells, and the tombstones of the partition and of ranges.
+//! - A delete removes what it covers at once, so a reader never has to consult a tombstone.
+
+mod by_term;
+mod cells;
+mod sidecar;
+#[cfg(test)]
+mod tests;
+mod write;
 
 use std::sync::Arc;
 
-use crate::catalog::Container;
-use crate::item::Draft;
-use crate::schema::Schema;
-use crate::value::{Instant, Record};
-use crate::{Item, Key, Result, Transaction};
+pub use cells::{CellTime, ElementId, Row};
+pub use sidecar::cell_times;
+pub use write::{RowPartition, StoredRow, rewrite};
+pub(crate) use write::{delete_whole, put_whole, sweep};
 
-/// Stores a whole body that came without write times. It has the columns' types and its id.
-pub(crate) fn put_whole(
-    transaction: &mut Transaction,
-    container: &Arc<Container>,
-    key: &Key,
-    stored: Option<Item>,
-    body: Record,
-) -> Result<Item> {
-    transaction.write(container, key, stored, Draft::of(body.view()))
+use crate::catalog::Container;
+use crate::charge::Work;
+use crate::schema::Schema;
+use crate::transaction::by_itself;
+use crate::value::Instant;
+use crate::{ByteRange, Item, Partition, Reader, Result};
+
+/// Whether the item is a partition's head, and so not a row.
+pub fn is_head(item: &Item) -> bool {
+    item.is_hidden() && item.key_bytes()[item.partition_bytes().len()] == 0
 }
 
-/// Deletes a live row for a caller that gave no write time.
-pub(crate) fn delete_whole(transaction: &mut Transaction, container: &Arc<Container>, stored: Item) -> Result<()> {
-    transaction.erase(container, stored)
+/// The live rows in a range of keys, and the heads that have a live static cell.
+pub struct RowScan<'a> {
+    reader: &'a Reader,
+    container: &'a Arc<Container>,
+    stored: crate::engine::Scan<Item>,
+}
+
+impl Reader {
+    /// Inside a transaction, `partition` names what the scan depends on.
+    pub fn rows<'a>(
+        &'a self,
+        container: &Container,
+        partition: Option<&Partition>,
+        keys: &ByteRange,
+        reverse: bool,
+    ) -> Result<RowScan<'a>> {
+        let container = self.catalog().current(container)?;
+        self.budget().pay(Work::Query);
+        Ok(RowScan { reader: self, container, stored: self.scan_stored(container, partition, keys, reverse) })
+    }
+
+    /// The partition's head, if it has a live static cell.
+    pub fn statics(&self, container: &Container, partition: &Partition) -> Result<Option<Item>> {
+        let container = self.catalog().current(container)?;
+        let head = self.stored(container, &partition.head_key())?;
+        Ok(head.and_then(|head| with_live_statics(schema_of(container), head, self.now())))
+    }
+}
+
+impl Iterator for RowScan<'_> {
+    type Item = Result<Item>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Result<Item>> {
+        let (budget, now) = (self.reader.budget(), self.reader.now());
+        loop {
+            let stored = match self.stored.next()?.and_then(|stored| budget.tick().map(|()| stored)) {
+                Ok(stored) => stored,
+                error => return Some(error),
+            };
+            budget.pay(Work::ItemExamined { bytes: stored.size_bytes() });
+            let live = match is_head(&stored) {
+                true => with_live_statics(schema_of(self.container), stored, now),
+                false => by_itself(self.container, stored, now),
+            };
+            if let Some(live) = live {
+                return Some(Ok(live));
+            }
+        }
+    }
+}
+
+fn schema_of(container: &Container) -> &Schema {
+    container.schema.as_ref().expect("only a container with a schema has rows")
+}
+
+fn with_live_statics(schema: &Schema, head: Item, now: Instant) -> Option<Item> {
+    let head =
+        if head.decays_at().is_some_and(|time| time <= now) { without_expired(schema, &head, now) } else { head };
+    schema.statics.iter().any(|column| head.body().get(&column.name).is_some()).then_some(head)
 }
 
 /// The row as it reads at `now`, which is past its `decays_at`. It is hidden if nothing in it lives.
-pub(crate) fn without_expired(_schema: &Schema, stored: &Item, _now: Instant) -> Item {
-    stored.redrafted(Draft { hidden: true, sidecar: stored.sidecar(), ..Draft::of(stored.body()) })
-}
-
-/// Rewrites or erases a stored row whose `decays_at` has come, so that it is no longer due.
-pub(crate) fn sweep(transaction: &mut Transaction, container: &Arc<Container>, stored: Item) -> Result<()> {
-    transaction.erase(container, stored)
+pub(crate) fn without_expired(schema: &Schema, stored: &Item, now: Instant) -> Item {
+    let row = Row::decode(schema, is_head(stored), Some(stored), now);
+    stored.redrafted(row.encode(sidecar::key_fields(stored)).draft())
 }
