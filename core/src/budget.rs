@@ -79,6 +79,13 @@ pub struct Usage {
     pub index_entries_read: u64,
 }
 
+impl Usage {
+    /// In request units, to two decimals.
+    pub fn charge(&self) -> f64 {
+        ((self.milliunits + 5) / 10) as f64 / 100.0
+    }
+}
+
 impl Budget {
     pub(crate) fn new(pool: Arc<Pool>) -> Budget {
         Budget(Arc::new(Account {
@@ -160,9 +167,9 @@ impl Budget {
         (!was_stopped).then_some(result)
     }
 
-    /// The request charge so far, to two decimals. Every request costs one unit at least.
+    /// The request charge so far. Every request costs one unit at least.
     pub fn charge(&self) -> f64 {
-        ((self.usage().milliunits.max(1000) + 5) / 10) as f64 / 100.0
+        self.usage().charge().max(1.0)
     }
 
     pub fn usage(&self) -> Usage {

@@ -1,40 +1,48 @@
+//! Reading several sorted sources as one.
+
 use byteview::ByteView;
 
 use super::Scan;
 use crate::Result;
 
-/// One source of a merge: sorted keys with their values, or with none where the key is removed.
+/// One source: sorted keys with their values, or with none where the key is removed.
 pub(crate) type Layer<T> = Scan<(ByteView, Option<T>)>;
 
-/// Merges layers, of which the first that has a key decides, and leaves out the removed keys.
-pub(crate) fn merge<T: Send + 'static>(
+/// The keys that are present in the merged layers.
+pub(crate) fn merge<T: Send>(layers: Vec<Layer<T>>, reverse: bool) -> impl Iterator<Item = Result<(ByteView, T)>> {
+    newest_of(layers, reverse).filter_map(|merged| merged.map(|(key, value)| Some((key, value?))).transpose())
+}
+
+/// Each key once, as the first layer that has it gives it.
+pub(crate) fn newest_of<T: Send>(
     layers: Vec<Layer<T>>,
     reverse: bool,
-) -> impl Iterator<Item = Result<(ByteView, T)>> {
-    let mut layers: Vec<_> = layers.into_iter().map(|layer| (layer, None)).collect();
+) -> impl Iterator<Item = Result<(ByteView, Option<T>)>> {
+    // Each layer's next key, and the layer's place: the one to give next is last.
+    let mut heads: Vec<(ByteView, Option<T>, usize)> = Vec::new();
+    let mut spent: Vec<usize> = (0..layers.len()).collect();
+    let mut layers = layers;
     std::iter::from_fn(move || {
-        loop {
-            let mut at = 0;
-            while let Some((layer, head)) = layers.get_mut(at) {
-                if head.is_none() {
-                    *head = match layer.next() {
-                        Some(Ok(next)) => Some(next),
-                        Some(Err(error)) => return Some(Err(error)),
-                        None => {
-                            drop(layers.remove(at));
-                            continue;
-                        }
-                    };
-                }
-                at += 1;
-            }
-            let heads = layers.iter().enumerate().filter_map(|(at, (_, head))| Some((at, &*head.as_ref()?.0)));
-            let (first, _) = heads.min_by(|(_, a), (_, b)| if reverse { b.cmp(a) } else { a.cmp(b) })?;
-            let (key, value) = layers[first].1.take()?;
-            layers[first + 1..].iter_mut().for_each(|(_, head)| drop(head.take_if(|(other, _)| *other == key)));
-            if let Some(value) = value {
-                return Some(Ok((key, value)));
-            }
+        while let Some(at) = spent.pop() {
+            let (key, value) = match layers[at].next() {
+                Some(Ok(head)) => head,
+                Some(Err(error)) => return Some(Err(error)),
+                None => continue,
+            };
+            let comes_later = |(other, _, other_at): &(ByteView, Option<T>, usize)| {
+                let order = (**other).cmp(&key);
+                if reverse { order.reverse() } else { order }.then(other_at.cmp(&at)).is_gt()
+            };
+            // The same layer often gives several keys in a row.
+            let place =
+                if heads.last().is_none_or(comes_later) { heads.len() } else { heads.partition_point(comes_later) };
+            heads.insert(place, (key, value, at));
         }
+        let (key, value, at) = heads.pop()?;
+        spent.push(at);
+        while let Some((_, _, shadowed)) = heads.pop_if(|(other, ..)| *other == key) {
+            spent.push(shadowed);
+        }
+        Some(Ok((key, value)))
     })
 }

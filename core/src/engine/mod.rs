@@ -76,6 +76,7 @@ pub trait Snapshot: Any + Send + Sync {
 
     fn scan(self: Arc<Self>, container: &Container, order_keys: &ByteRange, reverse: bool) -> Scan<Item>;
 
+    /// `keys` lie within one index.
     fn entries(self: Arc<Self>, container: &Container, keys: &ByteRange, reverse: bool) -> Scan<Entry>;
 
     /// An engine overrides this to keep hot vertices in memory.

@@ -108,6 +108,15 @@ impl Index {
         self.state == IndexState::Ready
     }
 
+    /// Whether a condition on this path alone could use the index.
+    pub fn covers(&self, path: &Path) -> bool {
+        match &self.kind {
+            IndexKind::AllPaths(rules) => includes(rules, &path.0),
+            IndexKind::Fields(fields) => fields.first().is_some_and(|first| first.path == *path),
+            IndexKind::Computed(_) => false,
+        }
+    }
+
     pub(crate) fn holds_the_same_as(&self, other: &Index) -> bool {
         (&self.kind, self.uniqueness, &self.filter, self.classes)
             == (&other.kind, other.uniqueness, &other.filter, other.classes)
@@ -120,7 +129,7 @@ impl Index {
 }
 
 /// Whether the rules of an index of all paths include this one.
-pub(crate) fn includes(rules: &[PathRule], path: &[impl AsRef<str>]) -> bool {
+fn includes(rules: &[PathRule], path: &[impl AsRef<str>]) -> bool {
     let applies = |rule: &&PathRule| {
         let steps = &rule.path.0;
         (steps.len() == path.len() || rule.subtree && steps.len() < path.len())

@@ -6,7 +6,7 @@ use super::condition::Span;
 use super::{Condition, Hint, Interval, Query};
 use crate::catalog::{Container, Order};
 use crate::index::terms::lane_of;
-use crate::index::{self, BY_PARTITION, Index, IndexKind, Shape, Shapes, SortField};
+use crate::index::{BY_PARTITION, Index, IndexKind, Shape, Shapes, SortField};
 use crate::value::{Class, ClassOrder, ClassSet, Path, ValueRef};
 use crate::{ByteRange, Key, Partition};
 
@@ -232,11 +232,11 @@ impl<'a> Planner<'a> {
                     }
                     _ => None,
                 })),
-                IndexKind::AllPaths(rules) => {
+                IndexKind::AllPaths(_) => {
                     let sorted_path = if let [only] = order { Some(&only.path) } else { None };
                     for path in self.paths(sorted_path) {
                         // A step of digits may be a position, and the index has no lanes for those.
-                        if !index::includes(rules, &path.0)
+                        if !index.covers(path)
                             || path.0[1..].iter().any(|step| step.parse::<usize>().is_ok())
                         {
                             continue;

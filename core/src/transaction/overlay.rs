@@ -17,7 +17,7 @@ use crate::{ByteRange, Item};
 /// Cloned in constant time, so a scan does not see the writes that are made while it runs.
 pub(super) type Sorted<T> = imbl::OrdMap<ByteView, Option<T>>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Overlay {
     steps: Vec<Change>,
     /// The steps before this one are another transaction's, which is queued ahead.
@@ -27,7 +27,7 @@ pub(super) struct Overlay {
 }
 
 /// What has been written to one container.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Written {
     steps: Vec<usize>,
     items_added: i64,

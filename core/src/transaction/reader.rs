@@ -41,6 +41,15 @@ impl Reader {
         Reader { snapshot, now, budget, pending: None, due: Mutex::default() }
     }
 
+    /// A reader that can be kept. It sees what this one sees now, and a transaction does not depend on what it reads.
+    pub fn fork(&self, budget: &Budget) -> Reader {
+        let written = self.pending.as_ref().map(|pending| pending.lock()).map(|pending| {
+            let (overlay, shapes) = (pending.overlay.clone(), pending.shapes.clone());
+            Box::new(Mutex::new(Pending { overlay, shapes, ignores_reads: true, ..Pending::default() }))
+        });
+        Reader { pending: written, ..Reader::new(self.snapshot.clone(), self.now, budget.clone()) }
+    }
+
     pub fn catalog(&self) -> &Arc<Catalog> {
         self.snapshot.catalog()
     }

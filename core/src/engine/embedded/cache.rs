@@ -1,4 +1,4 @@
-//! Hot items and adjacency lists, and a cheap answer to "has this been written since?".
+//! Hot items, adjacency lists and index blocks, and a cheap answer to "has this been written since?".
 //!
 //! Whatever can be written has a name, and names share stripes. Before a group of commits is published, the committer
 //! puts its number on the stripes of all that it wrote. Something that was read after one group is therefore the same
@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+use super::run_file::Block;
 use crate::catalog::ContainerId;
 use crate::engine::{Subject, SubjectKind};
 use crate::graph::Adjacency;
@@ -26,6 +27,7 @@ pub(super) struct Cache {
     stripes: Box<[AtomicU64]>,
     items: Shelf<Item>,
     adjacency: Shelf<Arc<Adjacency>>,
+    blocks: Shelf<Arc<Block>>,
 }
 
 /// Each value is kept with the group after which it was read, and its size.
@@ -55,8 +57,9 @@ impl Cache {
         Cache {
             seed: RandomState::new().hash_one(()),
             stripes,
-            items: shelf(bytes / 4 * 3),
+            items: shelf(bytes / 2),
             adjacency: shelf(bytes / 4),
+            blocks: shelf(bytes / 4),
         }
     }
 
@@ -115,6 +118,18 @@ impl Cache {
         let adjacency = Arc::new(read()?);
         self.keep(&self.adjacency, name, group, || adjacency.clone(), adjacency.size_bytes());
         Ok(adjacency)
+    }
+
+    /// A run's blocks never change, so they need no stripe.
+    #[inline]
+    pub fn block(&self, run: u64, number: usize, read: impl FnOnce() -> Result<Block>) -> Result<Arc<Block>> {
+        let name = Name::from(run) << 64 | number as Name;
+        if let Some((block, ..)) = self.blocks.get(&name) {
+            return Ok(block);
+        }
+        let block = Arc::new(read()?);
+        self.blocks.insert(name, (block.clone(), 0, (block.size_bytes() + OVERHEAD_BYTES) as u32));
+        Ok(block)
     }
 
     #[inline]

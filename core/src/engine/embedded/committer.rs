@@ -10,12 +10,11 @@ use fjall::PersistMode;
 use tokio::sync::oneshot;
 
 use super::group::{Group, Touched};
-use super::janitor::Chore;
-use super::layout::meta;
+use super::janitor::{Chore, Report};
 use super::snapshot::Published;
 use super::{Durability, Shared};
 use crate::engine::{Commit, Outcome};
-use crate::{Error, Result, Stamp};
+use crate::{Error, Result};
 
 const MAX_GROUP_BYTES: usize = 8 << 20;
 /// These bound what has to be replayed after a crash.
@@ -29,7 +28,7 @@ const IDLE_PAUSE: Duration = Duration::from_secs(2);
 pub(super) enum Request {
     Commit(Box<Commit>, oneshot::Sender<Result<Outcome>>),
     Settle(oneshot::Sender<Result<()>>),
-    /// The janitor has reported on a generation.
+    /// The janitor has a report.
     Wake,
     Stop,
 }
@@ -40,9 +39,9 @@ pub(super) struct Committer {
     touched: Touched,
     durability: Durability,
     janitor: Sender<Chore>,
-    written_out: Receiver<Result<()>>,
-    /// For each generation that is being written out, the oldest first: its last time, and who waits for it.
-    frozen: VecDeque<(Stamp, Vec<oneshot::Sender<Result<()>>>)>,
+    reports: Receiver<Report>,
+    /// For each generation that is being written out, the oldest first: who waits for it.
+    frozen: VecDeque<Vec<oneshot::Sender<Result<()>>>>,
     newest: Filling,
     max_entry_bytes: usize,
     /// After a failed write nothing more is taken, since the disk may differ from `state`.
@@ -63,7 +62,7 @@ impl Committer {
         state: Published,
         durability: Durability,
         max_entry_bytes: usize,
-        (janitor, written_out): (Sender<Chore>, Receiver<Result<()>>),
+        (janitor, reports): (Sender<Chore>, Receiver<Report>),
     ) -> Committer {
         // Recovery may have put entries in the generation.
         let newest = Filling { since: Some(Instant::now()), ..Filling::default() };
@@ -74,7 +73,7 @@ impl Committer {
             touched,
             durability,
             janitor,
-            written_out,
+            reports,
             frozen,
             newest,
             max_entry_bytes,
@@ -99,7 +98,7 @@ impl Committer {
             {
                 self.freeze(Vec::new());
             }
-            self.retire_generations();
+            self.take_reports();
         }
     }
 
@@ -162,33 +161,29 @@ impl Committer {
         if let Some(failure) = &self.failure {
             return waiting.into_iter().for_each(|reply| _ = reply.send(Err(failure.clone())));
         }
-        _ = self.janitor.send(Chore::WriteOut(self.state.generations[0].clone()));
-        self.frozen.push_back((self.state.time, waiting));
+        _ = self.janitor.send(Chore::WriteOut(self.state.generations[0].clone(), self.state.time));
+        self.frozen.push_back(waiting);
         self.state.generations.insert(0, Arc::default());
     }
 
-    /// Moves the watermark over the generations that have been written out, and forgets them.
-    fn retire_generations(&mut self) {
-        while !self.frozen.is_empty() {
-            let report = match self.frozen.len() > MAX_FROZEN_GENERATIONS {
-                true => self.written_out.recv().ok(),
-                false => self.written_out.try_recv().ok(),
-            };
-            let Some((report, (time, waiting))) = report.and_then(|report| Some((report, self.frozen.pop_front()?)))
-            else {
+    /// Publishes the janitor's new run files, and forgets the generations that are now in them.
+    fn take_reports(&mut self) {
+        loop {
+            let must_wait = self.frozen.len() > MAX_FROZEN_GENERATIONS;
+            let Some(report) = (if must_wait { self.reports.recv().ok() } else { self.reports.try_recv().ok() }) else {
                 return;
             };
-            let report = self
-                .failure
-                .clone()
-                .map_or(report, Err)
-                .and_then(|()| Ok(self.state.disk.meta.insert(meta::WATERMARK, time.0.to_be_bytes())?));
-            match &report {
-                Ok(()) => drop(self.state.generations.pop()),
-                Err(error) => self.fail(error.clone()),
+            let mut waiting = Vec::new();
+            self.state.runs = report.runs;
+            if let Some(written) = report.generation {
+                waiting = self.frozen.pop_front().unwrap_or_default();
+                match written {
+                    Ok(()) => drop(self.state.generations.pop()),
+                    Err(error) => self.fail(error),
+                }
             }
             self.publish();
-            waiting.into_iter().for_each(|reply| _ = reply.send(report.clone()));
+            waiting.into_iter().for_each(|reply| _ = reply.send(self.failure.clone().map_or(Ok(()), Err)));
         }
     }
 

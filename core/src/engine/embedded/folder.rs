@@ -54,6 +54,10 @@ impl Folder {
         self.path.join("store")
     }
 
+    pub fn runs(&self) -> PathBuf {
+        self.path.join("runs")
+    }
+
     pub fn unusable(&self, reason: impl ToString) -> OpenError {
         OpenError::Unusable { folder: self.path.clone(), reason: reason.to_string() }
     }
@@ -76,14 +80,11 @@ impl Folder {
         if self.format_file().exists() {
             return Ok(());
         }
+        fs::create_dir_all(self.runs())?;
         fs::rename(self.draft_file(), self.format_file())?;
-        // Only Unix can sync a folder.
-        if cfg!(unix) {
-            for folder in fs::canonicalize(&self.path)?.ancestors().take(2).filter_map(|folder| File::open(folder).ok())
-            {
-                folder.sync_all()?;
-            }
-        }
+        sync_folder(&self.path)?;
+        // The folder may be new in its parent, which this user need not be allowed to read.
+        _ = sync_folder(&self.path.join(".."));
         Ok(())
     }
 
@@ -94,4 +95,9 @@ impl Folder {
     fn draft_file(&self) -> PathBuf {
         self.path.join("FORMAT.draft")
     }
+}
+
+/// Makes the names in a folder durable. Only Unix can, and needs to.
+pub(super) fn sync_folder(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }

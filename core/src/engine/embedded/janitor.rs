@@ -1,58 +1,87 @@
-//! The thread for slow upkeep: writing out index entries, removing dropped data, and trimming the log.
+//! The thread for slow upkeep: writing out and merging index entries, removing dropped data, and trimming the log.
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use byteview::ByteView;
-use fjall::{Keyspace, PersistMode, Readable};
+use fjall::{Keyspace, Readable};
 
 use super::Shared;
 use super::committer::Request;
 use super::layout::{self, CONTAINER_BYTES, key_in, meta};
 use super::recent::Generation;
+use super::run_file::RunFile;
+use super::runs::{Merge, Runs};
 use super::snapshot::Published;
 use crate::catalog::{Container, ContainerId};
 use crate::engine::{Commit, Condition, Subject, SubjectKind};
-use crate::index::Entry;
 use crate::partition::RangeId;
 use crate::{ByteRange, Error, Result, Stamp};
 
 const TRIM_INTERVAL: Duration = Duration::from_secs(60);
 const REMOVAL_BATCH_KEYS: usize = 10_000;
-const RUN_OF_REMOVALS_KEYS: usize = 1_000_000;
-/// Every scan reads each run that fjall has not merged yet.
-const MAX_UNMERGED_RUNS: usize = 16;
 
 pub(super) enum Chore {
-    WriteOut(Arc<Generation>),
+    /// With the time of its last commit.
+    WriteOut(Arc<Generation>, Stamp),
     CollectGarbage,
 }
 
+/// The run files have changed.
+pub(super) struct Report {
+    pub runs: Arc<[Arc<RunFile>]>,
+    /// What became of the oldest frozen generation, unless this was a merge.
+    pub generation: Option<Result<()>>,
+}
+
 pub(super) struct Janitor {
-    pub shared: Arc<Shared>,
-    pub chores: Receiver<Chore>,
-    pub written_out: Sender<Result<()>>,
-    pub committer: Sender<Request>,
+    shared: Arc<Shared>,
+    runs: Runs,
+    chores: Receiver<Chore>,
+    reports: Sender<Report>,
+    committer: Sender<Request>,
     /// Up to where each log has been trimmed, so that the next trim need not walk over its tombstones.
-    pub trimmed: foldhash::HashMap<(ContainerId, RangeId), u64>,
-    pub has_garbage: bool,
+    trimmed: foldhash::HashMap<(ContainerId, RangeId), u64>,
+    has_garbage: bool,
+    may_merge: bool,
+    /// A later generation must not move the watermark past one that was lost.
+    write_out_failure: Option<Error>,
 }
 
 impl Janitor {
+    pub fn new(
+        shared: Arc<Shared>,
+        runs: Runs,
+        chores: Receiver<Chore>,
+        (reports, committer): (Sender<Report>, Sender<Request>),
+    ) -> Janitor {
+        let trimmed = Default::default();
+        Janitor {
+            shared,
+            runs,
+            chores,
+            reports,
+            committer,
+            trimmed,
+            has_garbage: true,
+            may_merge: true,
+            write_out_failure: None,
+        }
+    }
+
     pub fn run(mut self) {
         let mut next_trim = Instant::now() + TRIM_INTERVAL;
         loop {
-            let mut upkeep = Ok(());
-            while upkeep.is_ok() && std::mem::take(&mut self.has_garbage) {
-                upkeep = self.collect_garbage();
-            }
+            let mut upkeep = self.pause().map(drop);
             if Instant::now() >= next_trim {
                 upkeep = upkeep.and_then(|()| self.trim_logs()).and_then(|()| self.expire_receipts());
                 next_trim = Instant::now() + TRIM_INTERVAL;
             }
+            while upkeep.is_ok() && std::mem::take(&mut self.has_garbage) {
+                upkeep = self.collect_garbage();
+            }
             if let Some(error) = upkeep.err().filter(|error| *error != Error::Cancelled) {
-                tracing::warn!("old data could not be removed: {error}");
+                tracing::warn!("the store's upkeep failed, and will be tried again: {error}");
             }
             match self.chores.recv_timeout(next_trim.saturating_duration_since(Instant::now())) {
                 Ok(chore) => self.take(chore),
@@ -63,114 +92,89 @@ impl Janitor {
     }
 
     fn take(&mut self, chore: Chore) {
+        self.may_merge = true;
         match chore {
             Chore::CollectGarbage => self.has_garbage = true,
-            Chore::WriteOut(generation) => {
-                _ = self.written_out.send(self.write_out(&generation));
-                _ = self.committer.send(Request::Wake);
+            Chore::WriteOut(generation, time) => {
+                if self.write_out_failure.is_none() {
+                    self.write_out_failure =
+                        self.runs.write_out(&generation, time, self.shared.catalog.load_full()).err();
+                }
+                self.report(Some(self.write_out_failure.clone().map_or(Ok(()), Err)));
             }
         }
     }
 
-    /// Called between the steps of long work: commits may be waiting for a generation to be written out.
+    fn report(&self, generation: Option<Result<()>>) {
+        _ = self.reports.send(Report { runs: self.runs.files.as_slice().into(), generation });
+        _ = self.committer.send(Request::Wake);
+    }
+
+    /// Called between the steps of long work, a merge included: commits may be waiting for a generation to be written
+    /// out, and the files that this makes must not pile up.
     fn pause(&mut self) -> Result<Arc<Published>> {
-        while let Ok(chore) = self.chores.try_recv() {
-            self.take(chore);
+        loop {
+            while let Ok(chore) = self.chores.try_recv() {
+                self.take(chore);
+            }
+            let state = self.shared.published().map_err(|_| Error::Cancelled)?;
+            let due = std::mem::take(&mut self.may_merge).then(|| self.runs.due_for_merge(&state.catalog)).flatten();
+            let Some(files) = due else { return Ok(state) };
+            let mut merge = self.runs.begin_merge(files, state.catalog.clone())?;
+            drop(state);
+            let first_free = std::mem::replace(&mut self.runs.first_free, merge.files.end);
+            let merged = self.run_merge(&mut merge);
+            self.runs.first_free = first_free;
+            merged.and_then(|()| self.runs.finish_merge(merge))?;
+            self.report(None);
+            self.may_merge = true;
         }
-        self.shared.published().map_err(|_| Error::Cancelled)
     }
 
-    fn write_out(&self, generation: &Generation) -> Result<()> {
-        let state = self.shared.published()?;
-        // An entry must never be more durable than its item.
-        state.disk.database.persist(PersistMode::SyncData)?;
-        let mut run = None;
-        let mut last_index = None;
-        generation.each_final(|container, key, value| {
-            // Garbage is collected on this thread too, so what is dropped later is removed after this.
-            let index = (container, Entry::index_id(key));
-            let is_live = last_index.filter(|(last, _)| *last == index).map(|(_, is_live)| is_live);
-            let is_live = is_live.unwrap_or_else(|| {
-                state.catalog.container_by_id(container).is_some_and(|found| found.has_index_id(index.1))
-            });
-            last_index = Some((index, is_live));
-            if !is_live {
-                return Ok(());
-            }
-            let run = match &mut run {
-                Some(run) => run,
-                None => run.insert(state.disk.entries.start_ingestion()?),
-            };
-            let key = ByteView::fused(&container.to_be_bytes(), key);
-            match value {
-                Some(value) => run.write(key, value),
-                None => run.write_tombstone(key),
-            }
-        })?;
-        run.map(|run| run.finish()).transpose()?;
-        let patience = Instant::now() + Duration::from_secs(1);
-        while state.disk.entries.l0_table_count() > MAX_UNMERGED_RUNS && Instant::now() < patience {
-            std::thread::sleep(Duration::from_millis(10));
+    fn run_merge(&mut self, merge: &mut Merge) -> Result<()> {
+        while merge.step()? {
+            self.pause()?;
         }
         Ok(())
     }
 
+    /// Index entries are not removed here: merges leave them out.
     fn collect_garbage(&mut self) -> Result<()> {
         let state = self.pause()?;
-        let markers = state
-            .stored
-            .prefix(&state.disk.meta, meta::GARBAGE)
-            .map(|marker| marker.key())
-            .collect::<Result<Vec<_>, _>>()?;
-        let disk = state.disk.clone();
+        let markers = state.stored.prefix(&state.disk.meta, meta::GARBAGE).map(|marker| marker.key());
+        let (markers, disk) = (markers.collect::<Result<Vec<_>, _>>()?, state.disk.clone());
         drop(state);
         for marker in markers {
-            let prefix = &marker[meta::GARBAGE.len()..];
-            let (container, index) = prefix.split_at(CONTAINER_BYTES);
-            let mut rest = ByteRange::prefix(prefix);
-            while let Some(keys) = self.next_keys(&disk.entries, &mut rest, RUN_OF_REMOVALS_KEYS)? {
-                let mut run = disk.entries.start_ingestion()?;
-                keys.into_iter().try_for_each(|key| run.write_tombstone(key))?;
-                run.finish()?;
-            }
-            let claims = [container, b"u", index].concat();
-            let others = if index.is_empty() {
-                vec![(&disk.items, prefix), (&disk.keys, prefix), (&disk.log, prefix)]
-            } else {
-                vec![(&disk.keys, &*claims)]
-            };
-            for (keyspace, prefix) in others {
-                let mut rest = ByteRange::prefix(prefix);
-                while let Some(keys) = self.next_keys(keyspace, &mut rest, REMOVAL_BATCH_KEYS)? {
-                    let mut batch = disk.database.batch();
-                    keys.into_iter().for_each(|key| batch.remove(keyspace, key));
-                    batch.commit()?;
-                }
+            match marker[meta::GARBAGE.len()..].split_at(CONTAINER_BYTES) {
+                (container, []) => [&disk.items, &disk.keys, &disk.log]
+                    .into_iter()
+                    .try_for_each(|keyspace| self.remove_all(keyspace, container))?,
+                (container, index) => self.remove_all(&disk.keys, &[container, b"u", index].concat())?,
             }
             disk.meta.remove(marker)?;
         }
         Ok(())
     }
 
-    /// Takes the first keys off a range. It reads the newest data, which nothing but this thread still changes.
-    fn next_keys(&mut self, keyspace: &Keyspace, rest: &mut ByteRange, count: usize) -> Result<Option<Vec<ByteView>>> {
-        self.pause()?;
-        if rest.is_empty() {
-            return Ok(None);
+    fn remove_all(&mut self, keyspace: &Keyspace, prefix: &[u8]) -> Result<()> {
+        let mut rest = ByteRange::prefix(prefix);
+        loop {
+            let state = self.pause()?;
+            let mut batch = state.disk.database.batch();
+            for found in state.read(keyspace, &rest, false).take(REMOVAL_BATCH_KEYS) {
+                let key = found.key()?;
+                rest.start = [&key, &[0][..]].concat();
+                batch.remove(keyspace, &*key);
+            }
+            if batch.is_empty() {
+                return Ok(());
+            }
+            batch.commit()?;
         }
-        let keys = keyspace.range::<&[u8], _>(rest.bounds()).take(count).map(|found| Ok(ByteView::new(&found.key()?)));
-        let keys = keys.collect::<Result<Vec<_>>>()?;
-        let Some(last) = keys.last() else { return Ok(None) };
-        rest.start = [last, &[0][..]].concat();
-        Ok(Some(keys))
     }
 
     fn trim_logs(&mut self) -> Result<()> {
         let state = self.pause()?;
-        let watermark = state
-            .stored
-            .get(&state.disk.meta, meta::WATERMARK)?
-            .map_or(Ok(Stamp(0)), |bytes| layout::read_stamp(&bytes))?;
         let (catalog, stats) = (state.catalog.clone(), state.stats.clone());
         drop(state);
         self.trimmed.retain(|(container, _), _| stats.contains_key(container));
@@ -179,7 +183,7 @@ impl Janitor {
         {
             let retention_seconds = i64::try_from(container.log_retention_seconds).unwrap_or(i64::MAX);
             // Recovery needs the log from the watermark on.
-            let until = Stamp::at(self.shared.clock.now().plus_seconds(-retention_seconds)).min(watermark);
+            let until = Stamp::at(self.shared.clock.now().plus_seconds(-retention_seconds)).min(self.runs.watermark);
             for (range, _) in &stats.heads {
                 while self.trim_some(container, *range, until)? {}
             }

@@ -3,7 +3,7 @@
 //! Outside `meta` every key starts with its container's id, so creating or dropping a container is one small commit.
 
 use byteview::ByteView;
-use fjall::config::{FilterPolicy, HashRatioPolicy};
+use fjall::config::HashRatioPolicy;
 use fjall::{Database, Keyspace, KeyspaceCreateOptions};
 use smallvec::SmallVec;
 
@@ -23,8 +23,6 @@ pub(super) struct Disk {
     pub items: Keyspace,
     /// What is only looked up: the numbers of keys, claims and receipts.
     pub keys: Keyspace,
-    /// Index entries. Written only as whole sorted runs.
-    pub entries: Keyspace,
     /// The change log, and the versions of items that it superseded.
     pub log: Keyspace,
     pub meta: Keyspace,
@@ -37,7 +35,7 @@ impl Disk {
     pub fn open(folder: Folder, memory_bytes: u64) -> Result<Disk, super::OpenError> {
         let open = || {
             let database = Database::builder(folder.store())
-                .cache_size(memory_bytes / 3)
+                .cache_size(memory_bytes / 4)
                 .max_journaling_size(MAX_JOURNAL_BYTES)
                 .open()?;
             // fjall fixes these sizes at creation, so they are kept small enough for a later, smaller budget.
@@ -50,16 +48,14 @@ impl Disk {
             let keyspaces = [
                 keyspace("items", 32 << 20, for_look_ups)?,
                 keyspace("keys", 8 << 20, for_look_ups)?,
-                keyspace("entries", 1 << 20, |options| options.filter_policy(FilterPolicy::disabled()))?,
                 keyspace("log", 16 << 20, |options| options)?,
                 keyspace("meta", 1 << 20, |options| options)?,
             ];
             folder.finish_creation()?;
             Ok::<_, fjall::Error>((database, keyspaces))
         };
-        let (database, [items, keys, entries, log, meta]) =
-            open().map_err(|error| folder.unusable(Error::from(error)))?;
-        Ok(Disk { items, keys, entries, log, meta, database, folder })
+        let (database, [items, keys, log, meta]) = open().map_err(|error| folder.unusable(Error::from(error)))?;
+        Ok(Disk { items, keys, log, meta, database, folder })
     }
 }
 
@@ -139,8 +135,8 @@ pub(super) mod meta {
     pub const SHAPES: &[u8] = b"s";
     /// The time of the last commit.
     pub const TIME: &[u8] = b"t";
-    /// The index entries of the commits up to this time are in `entries`.
-    pub const WATERMARK: &[u8] = b"w";
+    /// The watermark, then the ids of the run files, the oldest first.
+    pub const RUNS: &[u8] = b"r";
     /// A dropped container's id, and an index id if only that was dropped, whose data is still to be removed.
     pub const GARBAGE: &[u8] = b"g";
 

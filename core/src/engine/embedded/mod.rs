@@ -9,6 +9,8 @@ mod janitor;
 mod layout;
 mod recent;
 mod recovery;
+mod run_file;
+mod runs;
 mod snapshot;
 
 use std::path::Path;
@@ -24,6 +26,7 @@ pub use folder::OpenError;
 use janitor::Janitor;
 use layout::Disk;
 use parking_lot::Mutex;
+use runs::Runs;
 use snapshot::Published;
 use tokio::sync::{oneshot, watch};
 
@@ -83,24 +86,18 @@ impl Embedded {
         compilers: &[Arc<dyn RuleCompiler>],
     ) -> Result<Embedded, OpenError> {
         let disk = Arc::new(Disk::open(Folder::hold(path)?, memory_bytes)?);
-        let state = recovery::recover(disk.clone(), Cache::new(memory_bytes / 3), compilers)
-            .map_err(|error| disk.folder.unusable(error))?;
+        let runs = Runs::open(disk.clone()).map_err(|error| disk.folder.unusable(error))?;
+        let state = recovery::recover(disk.clone(), &runs, Cache::new(memory_bytes * 2 / 5), compilers);
+        let state = state.map_err(|error| disk.folder.unusable(error))?;
         let (published, catalog, clock) = Default::default();
         let shared = Arc::new(Shared { published, catalog, clock, changed: watch::channel(()).0 });
         shared.clock.observe(state.time);
         shared.publish(state.clone());
 
-        let ((requests, queue), (to_janitor, chores), (written_out, from_janitor)) = (channel(), channel(), channel());
+        let ((requests, queue), (to_janitor, chores), (reports, from_janitor)) = (channel(), channel(), channel());
         let generation_bytes = (memory_bytes / 32).min(MAX_GENERATION_BYTES) as usize;
         let committer = Committer::new(shared.clone(), state, durability, generation_bytes, (to_janitor, from_janitor));
-        let janitor = Janitor {
-            shared: shared.clone(),
-            chores,
-            written_out,
-            committer: requests.clone(),
-            trimmed: Default::default(),
-            has_garbage: true,
-        };
+        let janitor = Janitor::new(shared.clone(), runs, chores, (reports, requests.clone()));
         let threads = [
             thread::Builder::new().name("committer".into()).spawn(move || committer.run(&queue)),
             thread::Builder::new().name("janitor".into()).spawn(move || janitor.run()),

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use byteview::ByteView;
 use parking_lot::{Mutex, RwLock};
 
+use super::layout::CONTAINER_BYTES;
 use crate::ByteRange;
 use crate::catalog::ContainerId;
 use crate::engine::merge::Layer;
@@ -46,7 +47,7 @@ impl Generation {
         layers: &mut Vec<Layer<ByteView>>,
     ) {
         let Some(recent) = self.0.read().get(&container).cloned() else { return };
-        for run in recent.sorted().iter().rev() {
+        for run in recent.sorted(container).iter().rev() {
             let slots = run.position(&keys.start)..keys.end.as_ref().map_or(run.slots.len(), |end| run.position(end));
             if !slots.is_empty() {
                 layers.push(Box::new(Reading { run: run.clone(), slots, reverse, group }.map(Ok)));
@@ -55,18 +56,15 @@ impl Generation {
     }
 
     /// Visits the last word on each key, in the order of containers and keys.
-    pub fn each_final<E>(
-        &self,
-        mut visit: impl FnMut(ContainerId, &[u8], Option<&[u8]>) -> Result<(), E>,
-    ) -> Result<(), E> {
+    pub fn each_final<E>(&self, mut visit: impl FnMut(&[u8], Option<&[u8]>) -> Result<(), E>) -> Result<(), E> {
         let mut containers: Vec<_> = self.0.read().iter().map(|(id, recent)| (*id, recent.clone())).collect();
         containers.sort_unstable_by_key(|(id, _)| *id);
         for (container, recent) in containers {
-            let runs = recent.sorted().clone();
+            let runs = recent.sorted(container).clone();
             let run = if let [only] = runs.as_slice() { only.clone() } else { Arc::new(Run::merged(&runs)) };
             for versions in run.slots.chunk_by(|a, b| run.compare(a, b).is_eq()) {
                 let last = &versions[versions.len() - 1];
-                visit(container, run.key(last), last.value_range().map(|value| &run.bytes[value]))?;
+                visit(run.key(last), last.value_range().map(|value| &run.bytes[value]))?;
             }
         }
         Ok(())
@@ -74,13 +72,13 @@ impl Generation {
 }
 
 impl Recent {
-    fn sorted(&self) -> parking_lot::MutexGuard<'_, Vec<Arc<Run>>> {
+    fn sorted(&self, container: ContainerId) -> parking_lot::MutexGuard<'_, Vec<Arc<Run>>> {
         let mut runs = self.runs.lock();
         let unsorted = std::mem::take(&mut *self.unsorted.lock());
         if unsorted.is_empty() {
             return runs;
         }
-        runs.push(Arc::new(Run::of(&unsorted)));
+        runs.push(Arc::new(Run::of(container, &unsorted)));
         // Each run stays several times the size of the next, so there are few, and an entry is merged few times.
         let (mut first, mut slots) = (runs.len() - 1, runs[runs.len() - 1].slots.len());
         while first > 0 && runs[first - 1].slots.len() < slots * 4 {
@@ -103,7 +101,7 @@ struct Run {
 
 #[derive(Clone, Copy)]
 struct Slot {
-    /// The key's first bytes, which settle most comparisons without a visit to the bytes.
+    /// The key's first bytes after the container's id, which settle most comparisons without a visit to the bytes.
     head: Head,
     group: u64,
     at: usize,
@@ -117,6 +115,7 @@ type Head = [u64; 3];
 const REMOVED: u32 = u32::MAX;
 
 fn head_of(key: &[u8]) -> Head {
+    let key = &key[CONTAINER_BYTES..];
     let mut padded = [[0; 8]; 3];
     let length = key.len().min(size_of::<Head>());
     padded.as_flattened_mut()[..length].copy_from_slice(&key[..length]);
@@ -135,20 +134,22 @@ impl Slot {
 }
 
 impl Run {
-    fn of(unsorted: &[(u64, Entries)]) -> Run {
-        let mut bytes = Vec::with_capacity(unsorted.iter().map(|(_, entries)| entries.size_bytes()).sum());
+    fn of(container: ContainerId, unsorted: &[(u64, Entries)]) -> Run {
+        let mut bytes =
+            Vec::with_capacity(unsorted.iter().map(|(_, entries)| entries.size_bytes() + entries.len()).sum());
         let mut slots = Vec::with_capacity(unsorted.iter().map(|(_, entries)| entries.len()).sum());
         for (group, entries) in unsorted {
             for (key, value) in entries.iter() {
-                let value_len = value.map_or(REMOVED, |value| value.len() as u32);
+                let (at, value_len) = (bytes.len(), value.map_or(REMOVED, |value| value.len() as u32));
+                bytes.extend_from_slice(&container.to_be_bytes());
+                bytes.extend_from_slice(key);
                 slots.push(Slot {
-                    head: head_of(key),
+                    head: head_of(&bytes[at..]),
                     group: *group,
-                    at: bytes.len(),
-                    key_len: key.len() as u32,
+                    at,
+                    key_len: (bytes.len() - at) as u32,
                     value_len,
                 });
-                bytes.extend_from_slice(key);
                 bytes.extend_from_slice(value.unwrap_or_default());
             }
         }

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::cache::Cache;
 use super::layout::{self, Disk, meta};
+use super::runs::Runs;
 use super::snapshot::Published;
 use crate::bytes::take_array;
 use crate::catalog::{Catalog, Container};
@@ -14,10 +15,14 @@ use crate::index::Entries;
 use crate::index::terms::Indexed;
 use crate::{Error, Item, Result, RuleCompiler, Stamp};
 
-pub(super) fn recover(disk: Arc<Disk>, cache: Cache, compilers: &[Arc<dyn RuleCompiler>]) -> Result<Published> {
+pub(super) fn recover(
+    disk: Arc<Disk>,
+    runs: &Runs,
+    cache: Cache,
+    compilers: &[Arc<dyn RuleCompiler>],
+) -> Result<Published> {
     let stored = disk.database.snapshot();
     let records = |kind| stored.prefix(&disk.meta, kind).map(|record| record.into_inner());
-    let stamp = |key| stored.get(&disk.meta, key)?.map_or(Ok(Stamp(0)), |bytes| layout::read_stamp(&bytes));
 
     let account = all_json(records(meta::ACCOUNT))?.pop().unwrap_or_default();
     let catalog =
@@ -34,9 +39,20 @@ pub(super) fn recover(disk: Arc<Disk>, cache: Cache, compilers: &[Arc<dyn RuleCo
         stats.insert(container, Arc::new(sizes));
     }
 
-    let (time, watermark) = (stamp(meta::TIME)?, stamp(meta::WATERMARK)?);
+    let (time, watermark) =
+        (stored.get(&disk.meta, meta::TIME)?.map_or(Ok(Stamp(0)), |bytes| layout::read_stamp(&bytes))?, runs.watermark);
     let (catalog, generations, cache) = (Arc::new(catalog), vec![Arc::default()], Arc::new(cache));
-    let state = Published { stored, group: 0, time, catalog, stats, generations, cache, disk };
+    let state = Published {
+        stored,
+        group: 0,
+        time,
+        catalog,
+        stats,
+        generations,
+        runs: runs.files.as_slice().into(),
+        cache,
+        disk,
+    };
     if watermark < time {
         state.catalog.containers().try_for_each(|container| replay(&state, container, watermark))?;
     }
@@ -52,7 +68,7 @@ fn all_json<T: DeserializeOwned>(records: impl Iterator<Item = fjall::Result<fja
 }
 
 /// Removes the entries of every version that was superseded after the watermark, then adds those of every item that
-/// was written after it. That is right however much of it had reached the disk.
+/// was written after it.
 fn replay(state: &Published, container: &Container, watermark: Stamp) -> Result<()> {
     let (mut removed, mut added) = (Vec::new(), Vec::new());
     let entries_of = |item: &Item, present: bool| {

@@ -1,4 +1,4 @@
-//! What readers see: fjall's snapshot, the catalog, the recent index entries and the sizes, all after the same group.
+//! What readers see: fjall's snapshot, the catalog, the index entries and the sizes, all after the same group.
 //!
 //! Only the committer opens fjall snapshots, between its batches. One that is opened during a batch can be torn.
 
@@ -10,6 +10,7 @@ use fjall::{Guard, Keyspace, Readable};
 use super::cache::Cache;
 use super::layout::{self, Block, CONTAINER_BYTES, ChangeRecord, Disk, LogRecord, key_in, read_item};
 use super::recent::Generation;
+use super::run_file::RunFile;
 use crate::catalog::{Catalog, Container, ContainerId, Order};
 use crate::engine::merge::merge;
 use crate::engine::{LogEntry, LoggedChange, Scan, Snapshot, Stats, Subject, SubjectKind};
@@ -28,6 +29,8 @@ pub(super) struct Published {
     pub stats: imbl::OrdMap<ContainerId, Arc<Stats>>,
     /// The newest first. All but that are waiting to be written out.
     pub generations: Vec<Arc<Generation>>,
+    /// The oldest first.
+    pub runs: Arc<[Arc<RunFile>]>,
     pub cache: Arc<Cache>,
     pub disk: Arc<Disk>,
 }
@@ -111,19 +114,17 @@ impl Snapshot for Published {
     }
 
     fn entries(self: Arc<Self>, container: &Container, keys: &ByteRange, reverse: bool) -> Scan<Entry> {
-        let mut layers = Vec::new();
-        self.generations
-            .iter()
-            .for_each(|generation| generation.push_layers(container.id, keys, reverse, self.group, &mut layers));
-        let stored = self.read(&self.disk.entries, &layout::range_in(container.id, keys), reverse).map(|entry| {
-            let (key, value) = entry.into_inner()?;
-            Ok(Entry { key: ByteView::from(key).slice(CONTAINER_BYTES..), value: value.into() })
-        });
-        if layers.is_empty() {
-            return Box::new(stored);
+        let (mut layers, keys) = (Vec::new(), Arc::new(keys.under(&container.id.to_be_bytes())));
+        if !keys.is_empty() {
+            self.generations
+                .iter()
+                .for_each(|generation| generation.push_layers(container.id, &keys, reverse, self.group, &mut layers));
+            layers.extend(self.runs.iter().rev().filter_map(|run| run.layer(&keys, reverse, &self.cache)));
         }
-        layers.push(Box::new(stored.map(|entry| entry.map(|entry| (entry.key, Some(entry.value))))));
-        Box::new(merge(layers, reverse).map(|merged| merged.map(|(key, value)| Entry { key, value })))
+        Box::new(
+            merge(layers, reverse)
+                .map(|merged| merged.map(|(key, value)| Entry { key: key.slice(CONTAINER_BYTES..), value })),
+        )
     }
 
     fn adjacency(self: Arc<Self>, container: &Container, vertex: u64) -> Result<Arc<Adjacency>> {
