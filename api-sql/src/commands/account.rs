@@ -1,0 +1,99 @@
+//! What a client learns first: the account, and in Direct mode the address of each range.
+
+use percent_encoding::percent_decode_str;
+use serde_json::json;
+
+use super::{Call, find_container};
+use crate::SqlAdapter;
+use crate::error::{Error, Result};
+use crate::wire::direct::replica_address;
+use crate::wire::{Kind, Link, Reply, Request, Rid};
+
+/// The name of the emulator's one region.
+const REGION: &str = "South Central US";
+
+pub fn read(call: &Call<'_>) -> Result<Reply> {
+    let scheme = if call.peer.is_tls() { "https" } else { "http" };
+    let locations = json!([{"name": REGION, "databaseAccountEndpoint": format!("{scheme}://{}/", host(call))}]);
+    let name = call.adapter.context.account.name();
+    // The .NET SDK plans queries by these.
+    let query_engine = json!({
+        "maxSqlQueryInputLength": 524_288,
+        "maxJoinsPerSqlQuery": 10,
+        "maxLogicalAndPerSqlQuery": 2_000,
+        "maxLogicalOrPerSqlQuery": 2_000,
+        "maxUdfRefPerSqlQuery": 10,
+        "maxInExpressionItemsCount": i32::MAX,
+        "queryMaxInMemorySortDocumentCount": 500,
+        "maxQueryRequestTimeoutFraction": 0.9,
+        "sqlAllowNonFiniteNumbers": false,
+        "sqlAllowAggregateFunctions": true,
+        "sqlAllowSubQuery": true,
+        "sqlAllowScalarSubQuery": true,
+        "allowNewKeywords": true,
+        "sqlAllowLike": true,
+        "sqlAllowGroupByClause": true,
+        "maxSpatialQueryCells": 12,
+        "spatialMaxGeometryPointCount": 256,
+        "sqlDisableOptimizationFlags": 0,
+        "sqlAllowTop": true,
+        "enableSpatialIndexing": true,
+    });
+    let account = json!({
+        "_self": "",
+        "id": name,
+        "_rid": name,
+        "media": "//media/",
+        "addresses": "//addresses/",
+        "_dbs": "//dbs/",
+        "writableLocations": locations,
+        "readableLocations": locations,
+        "enableMultipleWriteLocations": false,
+        "userReplicationPolicy": {"asyncReplication": false, "minReplicaSetSize": 1, "maxReplicasetSize": 1},
+        "userConsistencyPolicy": {"defaultConsistencyLevel": "Session"},
+        "systemReplicationPolicy": {"minReplicaSetSize": 1, "maxReplicasetSize": 1},
+        "readPolicy": {"primaryReadCoefficient": 1, "secondaryReadCoefficient": 1},
+        "queryEngineConfiguration": query_engine.to_string(),
+    });
+    Ok(Reply::ok(account.to_string()))
+}
+
+/// The host and port by which this client reached the server, which may be a mapped one.
+fn host(request: &Request<'_>) -> String {
+    let given = request.options.host().text.filter(|host| host.parse::<hyper::http::uri::Authority>().is_ok());
+    given.map_or_else(|| request.peer.address().to_string(), str::to_owned)
+}
+
+impl SqlAdapter {
+    /// Answers `GET /addresses?$resolveFor=<link>&$partitionKeyRangeIds=<ids>`, which is signed for that link.
+    pub(crate) async fn addresses(&self, request: Request<'_>, query: &str) -> Result<Reply> {
+        let parameter = |name: &str| {
+            let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
+            let mut decoded =
+                pairs.map(|(name, value)| [name, value].map(|text| percent_decode_str(text).decode_utf8_lossy()));
+            decoded.find(|[found, _]| found == name).map(|[_, value]| value)
+        };
+        let target = parameter("$resolveFor").ok_or_else(|| Error::bad_request("The request has no $resolveFor."))?;
+        let request = Request { link: Link { feed: Some(Kind::Addresses), ..Link::parse(&target)? }, ..request };
+        self.authorize(&request).await?;
+        let catalog = self.context.store.catalog();
+        let container = find_container(&catalog, &request.link)?;
+        let (rid, mut host) = (Rid::container(container), host(&request));
+        if host.rsplit_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_err()) {
+            host += if request.peer.is_tls() { ":443" } else { ":80" };
+        }
+        let wanted = parameter("$partitionKeyRangeIds");
+        let is_wanted =
+            |id: &u32| wanted.as_ref().is_none_or(|ids| ids.split(',').any(|wanted| wanted.parse() == Ok(*id)));
+        let address = |id: u32| {
+            let uri = replica_address(&host, rid, id);
+            // The misspelling is the protocol's.
+            json!({"isPrimary": true, "protocol": "rntbd", "physcialUri": uri, "logicalUri": uri, "partitionKeyRangeId": id.to_string(), "partitionIndex": format!("{id}@0")})
+        };
+        let addresses: Vec<_> = container.ranges.iter().map(|range| range.id).filter(is_wanted).map(address).collect();
+        Ok(Reply::ok(
+            json!({"_rid": rid.to_string(), "_count": addresses.len(), Kind::Addresses.feed_name(): addresses})
+                .to_string(),
+        ))
+    }
+}

@@ -1,0 +1,194 @@
+//! Containers, and the feeds of their ranges and conflicts.
+
+use std::sync::Arc;
+
+use orrery_core::Container;
+use orrery_core::partition::HashRange;
+use orrery_net::http::{Method, StatusCode};
+use serde_json::json;
+
+use super::feeds::feed;
+use super::{Call, find_container, find_database};
+use crate::collection::{Collection, Extent};
+use crate::error::{Error, Result};
+use crate::mapping::etag;
+use crate::query::Page;
+use crate::resources::definition::Definition;
+use crate::resources::offers::Throughput;
+use crate::resources::{Json, Properties, read_properties, with_system_properties};
+use crate::wire::{Kind, Reply, Rid, header};
+
+pub async fn handle(call: &Call<'_>) -> Result<Reply> {
+    let catalog = call.store.catalog();
+    match (&call.method, call.link.feed) {
+        _ if call.lists() => {
+            let database = find_database(&catalog, &call.link)?;
+            let containers = database.containers().map(|one| Ok(properties(&*call.adapter.collection(one)?)));
+            call.list(Kind::Containers, &Rid::database(database.id).text(), containers.collect::<Result<_>>()?).await
+        }
+        (&Method::POST, Some(_)) => create(call).await,
+        (&Method::GET, None) => read(call, find_container(&catalog, &call.link)?).await,
+        // In Direct mode, this is how a client asks how far a range has come.
+        (&Method::HEAD, None) => {
+            let collection = call.collection()?;
+            let extent = collection.extent(None, &call.options)?;
+            call.with_session(Reply::empty(StatusCode::OK), &collection, &extent).await
+        }
+        (&Method::PUT, None) => replace(call).await,
+        (&Method::DELETE, None) => delete(call).await,
+        _ => Err(Error::not_allowed()),
+    }
+}
+
+fn properties(Collection { definition, home, container, .. }: &Collection) -> Properties {
+    let feeds = ["docs", "sprocs", "triggers", "udfs", "conflicts"];
+    with_system_properties(definition.properties.clone(), home.rid, home.link.clone(), container.version, &feeds)
+}
+
+fn show(call: &Call<'_>, status: StatusCode, container: &Arc<Container>) -> Result<Reply> {
+    let collection = call.adapter.collection(container)?;
+    let (database_name, _) = collection.name_header.split_once("/colls/").unwrap_or_default();
+    let reply = call.show(status, &properties(&collection))?;
+    Ok(reply.with(&header::OWNER_NAME, database_name).with(&header::OWNER_ID, Rid::database(container.database_id)))
+}
+
+async fn create(call: &Call<'_>) -> Result<Reply> {
+    let (name, properties) = read_properties(call.body)?;
+    let mut container = Definition::new(properties)?.create(&name)?;
+    let own = Throughput::requested(&call.options)?;
+    own.iter().for_each(|throughput| throughput.save(&mut container.annotations, call.store.clock().next()));
+    let creation = call.store.alter(|catalog| {
+        let database = find_database(catalog, &call.link)?.clone();
+        let throughput = own.clone().or(Throughput::stored(&database.annotations)?);
+        let ranges = throughput.map_or(1, |throughput| throughput.first_ranges());
+        Ok::<_, Error>(catalog.create_container(&database.name, container.clone().with_ranges(ranges))?)
+    });
+    show(call, StatusCode::CREATED, &creation.await?)
+}
+
+async fn read(call: &Call<'_>, container: &Arc<Container>) -> Result<Reply> {
+    let mut reply = show(call, StatusCode::OK, container)?;
+    if call.options.range_statistics().is_true() {
+        let mut properties = properties(&*call.adapter.collection(container)?);
+        properties.insert("statistics".into(), range_statistics(call, container).await?);
+        reply = call.show(StatusCode::OK, &properties)?;
+    }
+    if !call.options.quota_info().is_true() {
+        return Ok(reply);
+    }
+    let stats = call.store.read(&call.budget, |reader| reader.stats(container)).await?;
+    let (items, kilobytes) = (stats.items, stats.bytes.div_ceil(1024));
+    let ready = container.indexes.iter().filter(|index| index.is_ready()).count();
+    Ok(reply
+        .with(
+            &header::USAGE,
+            format_args!("documentsSize={kilobytes};documentsCount={items};collectionSize={kilobytes};"),
+        )
+        .with(
+            &header::QUOTA,
+            "functions=50;storedProcedures=100;triggers=100;documentsSize=-1;documentsCount=-1;collectionSize=-1;",
+        )
+        .with(&header::INDEX_PROGRESS, (100 * ready).checked_div(container.indexes.len()).unwrap_or(100)))
+}
+
+async fn range_statistics(call: &Call<'_>, container: &Container) -> Result<Json> {
+    let statistics = call.store.read(&call.budget, |reader| {
+        let mut totals = vec![(0, 0); container.ranges.len()];
+        for item in reader.query(container, &Extent::default().restrict(Default::default(), None), &Default::default())?.items {
+            let item = item?;
+            let (items, bytes) = &mut totals[container.ranges.partition_point(|range| range.start.as_slice() <= item.hash()) - 1];
+            (*items, *bytes) = (*items + 1, *bytes + item.size_bytes());
+        }
+        let shown = |(range, (items, bytes)): (&HashRange, (u64, usize))| {
+            json!({"id": range.id.to_string(), "documentCount": items, "sizeInKB": bytes.div_ceil(1024), "partitionKeys": []})
+        };
+        Ok(container.ranges.iter().zip(totals).map(shown).collect())
+    });
+    statistics.await
+}
+
+/// Indexes for the new policy are built after the reply, while requests go on.
+async fn replace(call: &Call<'_>) -> Result<Reply> {
+    let (name, properties) = read_properties(call.body)?;
+    let replacement = call.store.alter_without_waiting(|catalog| {
+        let current = find_container(catalog, &call.link)?.clone();
+        call.options.check_etag(&etag(current.version))?;
+        if name != current.name {
+            return Err(Error::bad_request("A container's id cannot be changed."));
+        }
+        let (old, new) = (Definition::of(&current)?, Definition::new(properties.clone())?);
+        catalog.alter_container(&current, |container| new.replace(&old, container))
+    });
+    let (container, _builds) = replacement.await?;
+    show(call, StatusCode::OK, &container)
+}
+
+async fn delete(call: &Call<'_>) -> Result<Reply> {
+    let deletion = call.store.alter(|catalog| {
+        let container = find_container(catalog, &call.link)?.clone();
+        call.options.check_etag(&etag(container.version))?;
+        catalog.drop_container(&container)?;
+        Ok::<_, Error>(container)
+    });
+    let container = deletion.await?;
+    let collection = call.adapter.collection(&container)?;
+    call.adapter.collections.remove(&container.id);
+    // SDKs forget a container's session by these.
+    Ok(Reply::empty(StatusCode::NO_CONTENT)
+        .with(&header::OWNER_NAME, &collection.name_header)
+        .with(&header::OWNER_ID, &collection.rid_header))
+}
+
+/// The feed of ranges is also a change feed, whose ETag is the highest id so far. Clients read on until they get 304.
+pub async fn ranges(call: &Call<'_>) -> Result<Reply> {
+    let collection = call.collection()?;
+    let Collection { container, home, rid_header, .. } = &*collection;
+    let shown = |range: &HashRange| {
+        let rid = home.rid.child(Kind::Ranges, u64::from(range.id) + 1);
+        let own = [
+            ("id", range.id.to_string().into()),
+            ("minInclusive", hex::encode_upper(&range.start).into()),
+            ("maxExclusive", hex::encode_upper(&range.end).into()),
+            ("parents", range.parents.iter().map(ToString::to_string).collect()),
+            ("ridPrefix", range.id.into()),
+            ("throughputFraction", (1.0 / container.ranges.len() as f64).into()),
+            ("status", "online".into()),
+        ];
+        let own = own.into_iter().map(|(name, value): (&str, Json)| (name.into(), value)).collect();
+        with_system_properties(own, rid, format!("{}pkranges/{rid}/", home.link), container.version, &[])
+    };
+    if !call.lists() {
+        let range = call.link.name(2).parse().ok().and_then(|id| container.range(id)).ok_or_else(Error::not_found)?;
+        return if call.method == Method::GET {
+            call.show(StatusCode::OK, &shown(range))
+        } else {
+            Err(Error::not_allowed())
+        };
+    }
+    let newest = container.ranges.iter().map(|range| range.id).max().unwrap_or(0);
+    // The ETag holds the container's id, since a client may bring one from an earlier container of the same name.
+    let known = call.options.if_none_match().text.and_then(|etag| etag.trim_matches('"').parse::<u64>().ok());
+    let known = known.filter(|etag| etag >> 32 == u64::from(container.id)).map(|etag| etag as u32);
+    let reply = if call.options.feed_mode().text.is_none() {
+        call.list(Kind::Ranges, rid_header, container.ranges.iter().map(shown).collect()).await?
+    } else if known.is_some_and(|known| known >= newest) {
+        Reply::empty(StatusCode::NOT_MODIFIED)
+    } else {
+        let new: Vec<_> =
+            container.ranges.iter().filter(|range| known.is_none_or(|known| range.id > known)).map(shown).collect();
+        feed(Kind::Ranges, rid_header, |out| {
+            Ok(serde_json::to_writer(out, &new).map(|()| Page { count: new.len(), continuation: None })?)
+        })?
+    };
+    Ok(reply.with(&header::ETAG, format_args!("\"{}\"", u64::from(container.id) << 32 | u64::from(newest))))
+}
+
+/// With one region that takes writes, there are never any conflicts.
+pub async fn conflicts(call: &Call<'_>) -> Result<Reply> {
+    let collection = call.collection()?;
+    if call.lists() {
+        call.list(Kind::Conflicts, &collection.rid_header, Vec::new()).await
+    } else {
+        Err(Error::not_found())
+    }
+}

@@ -1,0 +1,131 @@
+//! Queries over items, and plain reads of their feed.
+
+use std::time::Instant;
+
+use orrery_core::{ByteRange, Usage};
+use orrery_net::http::Method;
+
+use super::documents::Target;
+use super::feeds::feed;
+use super::plans::{Plan, hash_spans};
+use super::session::{check_session, heads, set_session};
+use super::{Call, TIME_LIMIT, metrics};
+use crate::collection::{Collection, Extent};
+use crate::error::{Error, Result};
+use crate::language::ast::{Direction, Expr, Kind as Syntax, Selection};
+use crate::query::cursors::CursorKey;
+use crate::query::{Prepared, Run};
+use crate::resources::definition::Definition;
+use crate::wire::{Kind, Reply, header};
+
+pub async fn answer(call: &Call<'_>, target: &Target) -> Result<Reply> {
+    let started = Instant::now();
+    let collection = &target.collection;
+    let (extent, paging) = (target.extent(call)?, call.paging()?);
+    let query = call.statement()?.prepare(&collection.dialect)?;
+    check_order(&query, collection)?;
+    check_fan_out(call, target, &query, &extent)?;
+    let compiling = started.elapsed();
+    let page = |run: &mut Run| {
+        let reply = feed(Kind::Documents, &collection.rid_header, |out| run.write_page(out))?;
+        Ok::<_, Error>(metrics::describe(call, reply, &query, collection, run, compiling, started.elapsed()))
+    };
+    let token = call.options.continuation().text;
+    let (reply, run) = match token.and_then(|token| call.adapter.cursors.take(&cursor_key(call, collection, token))) {
+        Some(mut run) => {
+            run.budget().reset_usage(Usage::default());
+            run.budget().set_timeout(Some(TIME_LIMIT));
+            let reply = call.store.blocking(|| page(&mut run)).await?;
+            call.budget.reset_usage(run.budget().usage());
+            (reply, run)
+        }
+        None => {
+            let reading = call.store.read(&call.budget, |reader| {
+                check_session(&call.options, reader, &collection.container)?;
+                let mut run = query.run(reader, collection, &extent, &paging, token.is_some())?;
+                let mut reply = page(&mut run)?;
+                set_session(&mut reply, collection, &heads(reader, &collection.container, &extent)?);
+                Ok::<_, Error>((reply, run))
+            });
+            reading.await?
+        }
+    };
+    // Most clients stop after the first page. One that has asked for the second is likely to want them all.
+    if let Some(next) = reply.header(&header::CONTINUATION).filter(|_| token.is_some() && run.restarts) {
+        call.adapter.cursors.keep(cursor_key(call, collection, next), run);
+    }
+    Ok(reply)
+}
+
+fn cursor_key(call: &Call<'_>, collection: &Collection, token: &str) -> CursorKey {
+    let options = &call.options;
+    let headers =
+        [options.partition_key(), options.range_id(), options.start_hash(), options.end_hash(), options.page_size()];
+    let texts = headers.iter().map(|header| header.text.unwrap_or_default()).chain([token, &collection.rid_header]);
+    CursorKey::of(&texts.map(str::as_bytes).chain([call.body]).collect::<Vec<_>>())
+}
+
+/// The server could sort by any paths, but an application that is tested here would then fail in Azure.
+fn check_order(query: &Prepared, collection: &Collection) -> Result<()> {
+    fn steps(key: &Expr) -> Option<Vec<String>> {
+        match (&key.kind, key.as_member()) {
+            (Syntax::Name(_), _) => Some(Vec::new()),
+            (_, Some((base, name))) => Some([steps(base)?, vec![name.into()]].concat()),
+            _ => None,
+        }
+    }
+    let policy = collection.definition.indexing();
+    if query.block.order.len() < 2
+        || query.ranking.is_some()
+        || !policy.is_on()
+        || !Definition::is_declared(&collection.container)
+    {
+        return Ok(());
+    }
+    let keys = query
+        .statement
+        .select
+        .order_by
+        .iter()
+        .map(|item| Some((steps(&item.key)?, item.direction == Some(Direction::Descending))));
+    if keys.collect::<Option<Vec<_>>>().is_none_or(|order| policy.has_composite(&order)) {
+        return Ok(());
+    }
+    Err(Error::bad_request(
+        "The order by query does not have a corresponding composite index that it can be served from.",
+    ))
+}
+
+/// A query that names no key or range is answered whole, if the client allows it to cross partitions.
+///
+/// Over several ranges, searches and lists of aggregates go back with their plan as they do in Azure, because SDKs put
+/// limits on those which an application should meet here too.
+fn check_fan_out(call: &Call<'_>, target: &Target, query: &Prepared, extent: &Extent) -> Result<()> {
+    let (options, collection) = (&call.options, &*target.collection);
+    let is_aimed = target.key.is_some() || options.range_id().text.or(options.end_hash().text).is_some();
+    if is_aimed || call.method == Method::GET || !extent.is_whole() {
+        return Ok(());
+    }
+    let select = &query.statement.select;
+    let lists_aggregates =
+        query.block.grouping.is_some() && select.group_by.is_empty() && matches!(select.selection, Selection::List(_));
+    let is_for_client = query.block.is_search() || lists_aggregates;
+    if options.cross_partition().is_true() && !is_for_client {
+        return Ok(());
+    }
+    let spans = hash_spans(&query.block, collection);
+    let touched = collection.container.ranges.iter().filter(|range| {
+        spans.iter().any(|span| !ByteRange::prefix(&span.prefix).intersect(&range.hashes()).is_empty())
+    });
+    if touched.count() <= 1 {
+        Ok(())
+    } else if options.cross_partition().is_true() {
+        let message = "The provided cross partition query can not be directly served by the gateway. The SDK runs it by its plan.";
+        Err(Error::bad_request(message).with_plan(Plan::new(query, target)?.text))
+    } else {
+        Err(Error::bad_request(
+            "Cross partition query is required but disabled. Please set x-ms-documentdb-query-enablecrosspartition to \
+             true, specify x-ms-documentdb-partitionkey, or revise your query to avoid this exception.",
+        ))
+    }
+}

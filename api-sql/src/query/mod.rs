@@ -1,0 +1,221 @@
+//! Runs queries, a page at a time.
+
+pub mod cursors;
+mod pipeline;
+
+use std::sync::Arc;
+
+use base64::prelude::*;
+use orrery_core::query::{Access, Position};
+use orrery_core::value::{Value, ValueRef};
+use orrery_core::{Budget, Reader};
+use orrery_net::json;
+use pipeline::{Environment, Pipeline, Results, Source};
+
+use crate::collection::{Collection, Extent};
+use crate::error::{Error, Result};
+use crate::language::ast::Select;
+use crate::language::compile::{Dialect, Parameters, compile};
+use crate::language::diagnostic::Diagnostic;
+use crate::language::parser::parse;
+use crate::language::program::Block;
+use crate::language::rank::Ranking;
+
+const DEFAULT_PAGE_ITEMS: usize = 100;
+/// The size of a page when the client leaves it to the server, and of a search, which SDKs read in one page.
+const LARGE_PAGE_ITEMS: usize = 5_000;
+pub const MAX_PAGE_BYTES: usize = 4 << 20;
+
+/// A parsed query and its parameters.
+pub struct Statement {
+    text: String,
+    pub select: Select,
+    pub parameters: Parameters,
+}
+
+impl Statement {
+    pub fn new(text: &str) -> Result<Statement> {
+        let select = parse(text).map_err(|fault| Error::bad_request(fault.report(text)))?;
+        Ok(Statement { text: text.into(), select, parameters: Parameters::default() })
+    }
+
+    /// The query that a plain read of a feed stands for.
+    pub fn everything() -> Statement {
+        Statement::new("SELECT * FROM c").expect("the query is valid")
+    }
+
+    /// Reads `{"query": ..., "parameters": [{"name": ..., "value": ...}]}`, or a query's text alone.
+    pub fn of(spec: ValueRef<'_>) -> Result<Statement> {
+        let text = spec.get("query").unwrap_or(spec).as_str();
+        let mut statement =
+            Statement::new(text.ok_or_else(|| Error::invalid("the body has no 'query' that is a string."))?)?;
+        for parameter in spec.get("parameters").and_then(ValueRef::as_sequence).into_iter().flatten() {
+            let name = parameter.get("name").and_then(ValueRef::as_str).filter(|name| name.starts_with('@'));
+            let name =
+                name.ok_or_else(|| Error::invalid("a parameter's name must be a string that starts with '@'."))?;
+            statement.parameters.extend(parameter.get("value").map(|value| (name.into(), Arc::new(value.to_value()))));
+        }
+        Ok(statement)
+    }
+
+    pub fn read(body: &[u8], content_type: Option<&str>) -> Result<Statement> {
+        match content_type {
+            Some(kind) if kind.starts_with("application/sql") => {
+                Statement::new(str::from_utf8(body).map_err(Error::invalid)?)
+            }
+            _ => Statement::of(json::read(body)?.view()),
+        }
+    }
+
+    fn refusal(&self, fault: Diagnostic) -> Error {
+        Error::bad_request(fault.report(&self.text))
+    }
+
+    fn compile(&self, select: &Select, dialect: &Dialect) -> Result<Block> {
+        compile(select, &self.parameters, dialect).map_err(|fault| self.refusal(fault))
+    }
+
+    /// Checks the query. A ranked one is compiled without the statistics that it needs to run.
+    pub fn prepare(self, dialect: &Dialect) -> Result<Prepared> {
+        let ranking = Ranking::of(&self.select, &self.parameters, dialect).map_err(|fault| self.refusal(fault))?;
+        let block = match &ranking {
+            Some(ranking) => self.compile_ranked(ranking, ValueRef::Null, dialect)?,
+            None => self.compile(&self.select, dialect)?,
+        };
+        Ok(Prepared { statement: self, block: Arc::new(block), ranking })
+    }
+
+    fn compile_ranked(&self, ranking: &Ranking, statistics: ValueRef<'_>, dialect: &Dialect) -> Result<Block> {
+        Ok(Block { fusion: ranking.fusion(), ..self.compile(&ranking.lowered(&self.select, statistics), dialect)? })
+    }
+}
+
+pub struct Prepared {
+    pub statement: Statement,
+    pub block: Arc<Block>,
+    pub ranking: Option<Ranking>,
+}
+
+/// Which page is wanted.
+pub struct Paging {
+    position: Position,
+    size: Option<usize>,
+}
+
+impl Paging {
+    /// A size of -1 leaves it to the server.
+    pub fn new(continuation: Option<&str>, size: Option<i64>) -> Result<Paging> {
+        let bytes = BASE64_URL_SAFE_NO_PAD.decode(continuation.unwrap_or_default());
+        let position = bytes.ok().and_then(|bytes| Position::from_bytes(&bytes).ok());
+        let position =
+            position.ok_or_else(|| Error::bad_request("Invalid Continuation Token: this server did not issue it."))?;
+        let size = match size {
+            None => None,
+            Some(size @ 1..) => Some(size.min(i32::MAX.into()) as usize),
+            Some(-1 | 0) => Some(LARGE_PAGE_ITEMS),
+            Some(size) => return Err(Error::bad_request(format!("The page size {size} is neither positive nor -1."))),
+        };
+        Ok(Paging { position, size })
+    }
+
+    pub fn size(&self) -> usize {
+        self.size.unwrap_or(DEFAULT_PAGE_ITEMS)
+    }
+
+    fn size_for(&self, block: &Block) -> usize {
+        self.size.unwrap_or(if block.is_search() { LARGE_PAGE_ITEMS } else { DEFAULT_PAGE_ITEMS })
+    }
+}
+
+/// A query that has been started.
+pub struct Run {
+    results: Results,
+    environment: Arc<Environment>,
+    page_size: usize,
+    pub access: Option<Access>,
+    /// Whether every page would have to read all the input again, unless this run is kept for it.
+    pub restarts: bool,
+}
+
+pub struct Page {
+    pub count: usize,
+    pub continuation: Option<String>,
+}
+
+impl Prepared {
+    /// Unless it is to be kept, the run may end after one page, which lets a sort hold only that.
+    pub fn run(
+        &self,
+        reader: &Reader,
+        collection: &Arc<Collection>,
+        extent: &Extent,
+        paging: &Paging,
+        may_be_kept: bool,
+    ) -> Result<Run> {
+        let environment = Environment::new(reader.budget(), Some(collection));
+        let source = || Source::Items { reader, extent };
+        let block = match self.ranking.as_ref().filter(|ranking| ranking.needs_statistics()) {
+            Some(ranking) => {
+                let gathering =
+                    self.statement.compile(&ranking.statistics_query(&self.statement.select), &collection.dialect)?;
+                let mut run =
+                    Run::start(&Arc::new(gathering), &environment, source(), &Paging::new(None, None)?, false)?;
+                let statistics =
+                    run.results.next().transpose()?.map(|row| environment.value_of(row)).unwrap_or_default();
+                &Arc::new(self.statement.compile_ranked(ranking, statistics.view(), &collection.dialect)?)
+            }
+            None => &self.block,
+        };
+        Run::start(block, &environment, source(), paging, may_be_kept)
+    }
+
+    /// Runs the query over resources other than items.
+    pub fn run_over(&self, resources: Arc<[Value]>, budget: &Budget, paging: &Paging) -> Result<Run> {
+        Run::start(&self.block, &Environment::new(budget, None), Source::Resources(resources), paging, false)
+    }
+}
+
+impl Run {
+    fn start(
+        block: &Arc<Block>,
+        environment: &Arc<Environment>,
+        source: Source<'_>,
+        paging: &Paging,
+        may_be_kept: bool,
+    ) -> Result<Run> {
+        let page_size = paging.size_for(block);
+        let mut pipeline =
+            Pipeline { environment, source, position: &paging.position, may_be_kept, access: None, restarts: false };
+        // One row more tells whether there is another page.
+        let results = pipeline.results(block, Some(page_size as u64 + 1))?;
+        Ok(Run {
+            results,
+            environment: environment.clone(),
+            page_size,
+            access: pipeline.access,
+            restarts: pipeline.restarts,
+        })
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.environment.budget
+    }
+
+    /// Appends the next page as a JSON array.
+    pub fn write_page(&mut self, out: &mut Vec<u8>) -> Result<Page> {
+        let (start, mut count) = (out.len(), 0);
+        out.push(b'[');
+        while count < self.page_size
+            && out.len() - start < MAX_PAGE_BYTES
+            && let Some(result) = self.results.next().transpose()?
+        {
+            self.environment.write(&result, out);
+            out.push(b',');
+            count += 1;
+        }
+        json::close(b']', out);
+        let continuation =
+            self.results.continuation()?.map(|position| BASE64_URL_SAFE_NO_PAD.encode(position.to_bytes()));
+        Ok(Page { count, continuation })
+    }
+}

@@ -1,0 +1,361 @@
+//! Stacks the core's streaming operators into a query. The closures carry the language's meaning.
+
+use std::sync::{Arc, LazyLock};
+
+use orrery_core::query::{self, Access, Position, Stream};
+use orrery_core::value::{Value, ValueCow, ordered};
+use orrery_core::{Budget, Item, Reader};
+use orrery_net::json;
+
+use crate::collection::{Collection, Extent};
+use crate::error::{Error, Result};
+use crate::language::block::{Group, MORE};
+use crate::language::evaluate::{Evaluated, Host, Scope};
+use crate::language::program::{Block, Expr, Grouping, Input};
+use crate::language::{compare, condition, rank};
+use crate::mapping::Document;
+use crate::scripts::UserFunctions;
+
+type Rows = Stream<'static, Row, Error>;
+pub type Results = Stream<'static, Output, Error>;
+
+/// What a query reads.
+pub enum Source<'a> {
+    Items {
+        reader: &'a Reader,
+        extent: &'a Extent,
+    },
+    /// Resources other than items. Each is bound as the document.
+    Resources(Arc<[Value]>),
+}
+
+/// What all the closures of a query share.
+pub struct Environment {
+    pub budget: Budget,
+    /// Absent for a query over other resources than items.
+    pub collection: Option<Arc<Collection>>,
+    functions: UserFunctions,
+}
+
+impl Host for Environment {
+    #[inline]
+    fn tick(&self) -> Result<()> {
+        Ok(self.budget.tick()?)
+    }
+
+    fn call_user_function(&self, name: &str, arguments: &[Evaluated<'_>]) -> Result<Option<Value>> {
+        self.functions.call(self.collection.as_deref(), &self.budget, name, arguments)
+    }
+}
+
+impl Environment {
+    pub fn new(budget: &Budget, collection: Option<&Arc<Collection>>) -> Arc<Environment> {
+        Arc::new(Environment {
+            budget: budget.clone(),
+            collection: collection.cloned(),
+            functions: UserFunctions::default(),
+        })
+    }
+
+    #[inline]
+    fn document<'a>(&'a self, subject: &'a Output) -> Option<Document<'a>> {
+        match subject {
+            Output::Item(item) => self.collection.as_ref().map(|collection| Document::of(item, &collection.home)),
+            Output::Value(value) => value.view().as_record().map(Document::bare),
+        }
+    }
+
+    #[inline]
+    fn within<T>(&self, row: &Row, work: impl FnOnce(&Scope<'_>) -> T) -> T {
+        Scope::new(self, self.document(&row.subject)).restore(&row.variables, work)
+    }
+
+    pub fn write(&self, output: &Output, out: &mut Vec<u8>) {
+        match output {
+            Output::Value(value) => json::write(value.view(), out),
+            item => self.document(item).into_iter().for_each(|document| document.write(out)),
+        }
+    }
+
+    pub fn value_of(&self, output: Output) -> Value {
+        match output {
+            Output::Value(value) => value,
+            item => self.document(&item).map(Document::to_value).unwrap_or_default(),
+        }
+    }
+}
+
+/// A result. A whole item stays in its stored form until it is written.
+#[derive(Clone)]
+pub enum Output {
+    Item(Item),
+    Value(Value),
+}
+
+/// A document and the variables that its joins bound.
+struct Row {
+    subject: Output,
+    variables: Vec<Value>,
+}
+
+impl Row {
+    fn of(subject: Output) -> Row {
+        Row { subject, variables: Vec::new() }
+    }
+
+    fn of_variables(variables: Vec<Value>) -> Row {
+        Row { subject: Output::Value(Value::Null), variables }
+    }
+}
+
+impl query::Row for Row {
+    fn size_bytes(&self) -> usize {
+        let subject = match &self.subject {
+            Output::Item(item) => item.size_bytes(),
+            Output::Value(value) => value.size_bytes(),
+        };
+        size_of::<Row>() + subject + self.variables.iter().map(Value::size_bytes).sum::<usize>()
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        let mut values = self.variables.clone();
+        let mut stored = Vec::new();
+        match &self.subject {
+            Output::Item(item) => item.write(&mut stored),
+            Output::Value(value) => values.push(value.clone()),
+        }
+        (stored, Value::Sequence(values)).write(out);
+    }
+
+    fn read(bytes: &[u8]) -> orrery_core::Result<Row> {
+        let (stored, values) = <(Vec<u8>, Value)>::read(bytes)?;
+        let mut variables = if let Value::Sequence(values) = values { values } else { Vec::new() };
+        let subject = match stored.as_slice() {
+            [] => Output::Value(variables.pop().unwrap_or_default()),
+            stored => Output::Item(Item::read(stored)?),
+        };
+        Ok(Row { subject, variables })
+    }
+}
+
+/// Builds the stream of one query.
+pub struct Pipeline<'a> {
+    pub environment: &'a Arc<Environment>,
+    pub source: Source<'a>,
+    pub position: &'a Position,
+    /// Whether more than the wanted results may be read after all.
+    pub may_be_kept: bool,
+    /// How the core reached the items, once it has.
+    pub access: Option<Access>,
+    /// Whether resuming means reading all the input again.
+    pub restarts: bool,
+}
+
+impl Pipeline<'_> {
+    /// `wanted` is how many results will be read at most, if that is known.
+    pub fn results(&mut self, block: &Arc<Block>, wanted: Option<u64>) -> Result<Results> {
+        let needed = wanted.into_iter().chain(block.limit).min().map(|rows| rows + block.offset);
+        let mut results = if block.distinct { self.distinct(block)? } else { self.projected(block, needed)? };
+        if block.offset > 0 {
+            results = results.skip(block.offset);
+        }
+        Ok(match block.limit {
+            Some(limit) => results.limit(limit),
+            None => results,
+        })
+    }
+
+    fn projected(&mut self, block: &Arc<Block>, needed: Option<u64>) -> Result<Results> {
+        match &block.grouping {
+            Some(grouping) if grouping.keys.is_empty() => self.total(block, grouping),
+            Some(_) => self.groups(block),
+            None => self.ungrouped(block, needed),
+        }
+    }
+
+    /// Each page plans the input as the first did, so that its rows come in the same order.
+    fn distinct(&mut self, block: &Arc<Block>) -> Result<Results> {
+        let environment = self.environment.clone();
+        let firsts = self.drained(|pipeline| pipeline.projected(block, None))?.distinct(move |result, key| {
+            match result {
+                Output::Value(value) => compare::write_key(Some(value.view()), key),
+                item => compare::write_key(Some(environment.value_of(item.clone()).view()), key),
+            }
+            Ok(())
+        });
+        Ok(Stream::from_rows(&self.environment.budget, self.position, firsts))
+    }
+
+    /// The block's input, and whether it comes in the block's order.
+    fn input(&mut self, block: &Block, needed: Option<u64>) -> Result<(Rows, bool)> {
+        let rows = match (&block.input, &self.source, &self.environment.collection) {
+            (Input::Container, Source::Items { reader, extent }, Some(collection)) => {
+                let hints = condition::hints(block, &collection.dialect);
+                let limit = needed.filter(|_| block.order.len() == hints.order.len());
+                let selection = reader.query(&collection.container, &extent.restrict(hints, limit), self.position)?;
+                self.access = Some(selection.access);
+                let rows = selection.items.errors().project(|item| Ok(Some(Row::of(Output::Item(item)))));
+                return Ok((rows, selection.sorted));
+            }
+            (Input::Container, Source::Resources(resources), _) => {
+                let resources = resources.clone();
+                self.listed((0..resources.len()).map(move |at| Row::of(Output::Value(resources[at].clone()))))
+            }
+            (Input::Results(inner), ..) => {
+                let environment = self.environment.clone();
+                self.results(inner, None)?
+                    .project(move |result| Ok(Some(Row::of_variables(vec![environment.value_of(result)]))))
+            }
+            _ => self.listed([Row::of_variables(Vec::new())].into_iter()),
+        };
+        Ok((rows, false))
+    }
+
+    fn listed<T: Send + 'static>(&self, rows: impl Iterator<Item = T> + Send + 'static) -> Stream<'static, T, Error> {
+        Stream::from_rows(&self.environment.budget, self.position, rows.map(Ok))
+    }
+
+    /// Runs `build` on the whole input. The position belongs to the list that is made from what it returns.
+    fn drained<T>(&mut self, build: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        static START: LazyLock<Position> = LazyLock::new(Position::default);
+        let position = std::mem::replace(&mut self.position, &START);
+        let built = build(self);
+        (self.position, self.restarts) = (position, true);
+        built
+    }
+
+    /// The rows that pass the joins and the filter, and whether they come in the block's order.
+    fn rows(&mut self, block: &Arc<Block>, needed: Option<u64>) -> Result<(Rows, bool)> {
+        let (input, is_sorted) = self.input(block, needed)?;
+        let (environment, block) = (self.environment.clone(), block.clone());
+        if block.joins.is_empty() {
+            return Ok((input.filter(move |row| environment.within(row, |scope| block.admits(scope))), is_sorted));
+        }
+        let mut memory = environment.budget.memory();
+        let joined = input.unnest(move |row| {
+            memory.shrink(memory.used_bytes());
+            let mut joined = Vec::new();
+            let keep = |scope: &Scope<'_>| {
+                let variables = scope.save();
+                memory.grow(size_of::<Row>() + variables.iter().map(query::Row::size_bytes).sum::<usize>())?;
+                joined.push(Ok(Row { subject: row.subject.clone(), variables }));
+                MORE
+            };
+            let _ = environment.within(&row, |scope| block.for_each_row(scope, keep))?;
+            Ok(joined.into_iter())
+        });
+        Ok((joined, is_sorted))
+    }
+
+    fn ungrouped(&mut self, block: &Arc<Block>, needed: Option<u64>) -> Result<Results> {
+        let rows = match &block.fusion {
+            Some(weights) => {
+                let fused = self.drained(|pipeline| pipeline.fused(block, weights))?;
+                self.listed(fused.into_iter())
+            }
+            None => match self.rows(block, needed)? {
+                (rows, false) if !block.order.is_empty() => self.sorted(block, rows, needed),
+                (rows, _) => rows,
+            },
+        };
+        let (environment, block) = (self.environment.clone(), block.clone());
+        Ok(rows.project(move |row| match block.projection {
+            Expr::Document => Ok(Some(row.subject)),
+            _ => environment.within(&row, |scope| block.projection.evaluate(scope)?.map(presentable).transpose()),
+        }))
+    }
+
+    fn sorted(&mut self, block: &Arc<Block>, mut rows: Rows, needed: Option<u64>) -> Rows {
+        self.restarts = true;
+        let needed = if self.may_be_kept { needed.and(block.limit).map(|limit| limit + block.offset) } else { needed };
+        let (environment, block) = (self.environment.clone(), block.clone());
+        // Only the best rows are kept, so none of them may vanish afterwards.
+        if needed.is_some() && !matches!(block.projection, Expr::Document | Expr::Object(_) | Expr::Id) {
+            let (environment, block) = (environment.clone(), block.clone());
+            rows = rows
+                .filter(move |row| environment.within(row, |scope| Ok(block.projection.evaluate(scope)?.is_some())));
+        }
+        rows.sort(needed.map(|rows| rows as usize), move |row, key| {
+            environment.within(row, |scope| block.write_sort_key(scope, key))?;
+            // SDKs resume a merged order by comparing rids, in the direction of the first key.
+            if let Output::Item(item) = &row.subject {
+                let start = key.len();
+                ordered::write_bytes(item.order_key(), key);
+                if block.order[0].descending {
+                    ordered::invert(&mut key[start..]);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// The rows in the order of reciprocal rank fusion.
+    fn fused(&mut self, block: &Arc<Block>, weights: &[f64]) -> Result<Vec<Row>> {
+        let mut memory = self.environment.budget.memory();
+        let (mut rows, mut scores) = (Vec::new(), Vec::new());
+        for row in self.rows(block, None)?.0 {
+            let row = row?;
+            memory.grow(query::Row::size_bytes(&row))?;
+            scores.push(self.environment.within(&row, |scope| rank::scores(&block.order, scope))?);
+            rows.push(row);
+        }
+        let mut ranked: Vec<_> = rank::fuse(&scores, weights).into_iter().zip(rows).collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        Ok(ranked.into_iter().map(|(_, row)| row).collect())
+    }
+
+    fn groups(&mut self, block: &Arc<Block>) -> Result<Results> {
+        fn grouping(block: &Block) -> &Grouping {
+            block.grouping.as_ref().expect("the block is grouped")
+        }
+        self.restarts = true;
+        let [keyed, started, added] = std::array::from_fn(|_| (self.environment.clone(), block.clone()));
+        let groups = self.rows(block, None)?.0.group(
+            move |row, key| keyed.0.within(row, |scope| grouping(&keyed.1).write_key(scope, key)),
+            move |row| started.0.within(row, |scope| grouping(&started.1).start(scope)),
+            move |group, row| added.0.within(&row, |scope| grouping(&added.1).add(group, scope)),
+        );
+        Ok(self.project_groups(block, groups))
+    }
+
+    /// Aggregates without keys need no row to be kept, however many a join makes.
+    fn total(&mut self, block: &Arc<Block>, grouping: &Grouping) -> Result<Results> {
+        let group = match (&self.source, &self.environment.collection) {
+            (Source::Items { reader, extent: Extent { partition, hashes: None } }, Some(collection))
+                if block.only_counts_items() =>
+            {
+                grouping.counted(reader.count(&collection.container, partition.as_ref())?)
+            }
+            _ => {
+                let (mut group, mut memory) = (grouping.whole(), self.environment.budget.memory());
+                for row in self.drained(|pipeline| pipeline.input(block, None))?.0 {
+                    let add = |scope: &Scope<'_>| {
+                        memory.grow(grouping.add(&mut group, scope)?).map_err(Error::from).and(MORE)
+                    };
+                    let _ = self.environment.within(&row?, |scope| block.for_each_row(scope, add))?;
+                }
+                group
+            }
+        };
+        Ok(self.project_groups(block, self.listed([group].into_iter())))
+    }
+
+    fn project_groups(&self, block: &Arc<Block>, groups: Stream<'static, Group, Error>) -> Results {
+        let (environment, block) = (self.environment.clone(), block.clone());
+        groups.project(move |group| {
+            block
+                .project_group(group, &Scope::new(&*environment, None))?
+                .map(|value| presentable(value.into()))
+                .transpose()
+        })
+    }
+}
+
+fn presentable(value: ValueCow<'_>) -> Result<Output> {
+    if let ValueCow::Owned(Value::F64(number)) = value
+        && let Some(name) = json::non_finite_name(number)
+    {
+        return Err(Error::bad_request(format!("The query's result is {name}, which JSON cannot represent.")));
+    }
+    Ok(Output::Value(value.into_value()))
+}
