@@ -1,7 +1,7 @@
 //! The eight types of the Entity Data Model, each held as the core value of the same meaning.
 
 use base64::prelude::*;
-use orrery_core::value::{Instant, Value, ValueRef};
+use orrery_core::value::{Instant, Value, ValueCow, ValueRef};
 use uuid::Uuid;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,34 +38,33 @@ impl EdmType {
     }
 
     /// Reads a JSON scalar as this type. Like Azure, it takes numbers and booleans in quotes too.
-    pub fn coerce(self, json: &Value) -> Option<Value> {
-        Some(match (self, json) {
-            (Self::String, Value::String(_)) | (Self::Boolean, Value::Bool(_)) => json.clone(),
-            (Self::Binary, Value::String(text)) => Value::Bytes(BASE64_STANDARD.decode(text).ok()?),
-            (Self::Boolean, Value::String(text)) => parse_boolean(text)?.into(),
-            (Self::DateTime, Value::String(text)) => parse_time(text)?.into(),
-            (Self::Guid, Value::String(text)) => parse_guid(text)?,
-            (Self::Double, Value::String(text)) => Value::F64(text.parse().ok()?),
-            (Self::Int32, Value::String(text)) => Value::I32(text.parse().ok()?),
-            (Self::Int64, Value::String(text)) => Value::I64(text.parse().ok()?),
-            (Self::Double, number) => Value::F64(number.view().as_f64()?),
-            (Self::Int32, number) => Value::I32(number.view().as_i64()?.try_into().ok()?),
-            (Self::Int64, number) => Value::I64(number.view().as_i64()?),
+    pub fn coerce(self, json: ValueCow<'_>) -> Option<ValueCow<'_>> {
+        let value = match (self, json.view()) {
+            (Self::String, ValueRef::String(_)) | (Self::Boolean, ValueRef::Bool(_)) => return Some(json),
+            (Self::Binary, ValueRef::String(text)) => Value::Bytes(BASE64_STANDARD.decode(text).ok()?),
+            (Self::Boolean, ValueRef::String(text)) => parse_boolean(text)?.into(),
+            (Self::DateTime, ValueRef::String(text)) => parse_time(text)?.into(),
+            (Self::Guid, ValueRef::String(text)) => parse_guid(text)?,
+            (Self::Double, ValueRef::String(text)) => Value::F64(text.parse().ok()?),
+            (Self::Int32, ValueRef::String(text)) => Value::I32(text.parse().ok()?),
+            (Self::Int64, ValueRef::String(text)) => Value::I64(text.parse().ok()?),
+            (Self::Double, number) => Value::F64(number.as_f64()?),
+            (Self::Int32, number) => Value::I32(number.as_i64()?.try_into().ok()?),
+            (Self::Int64, number) => Value::I64(number.as_i64()?),
             _ => return None,
-        })
+        };
+        Some(value.into())
     }
 }
 
 /// Types a JSON scalar that has no annotation. JavaScript sends its large whole numbers so, and expects a Double
 /// back; an integer that a Double would round is an Int64 instead.
-pub fn infer(json: &Value) -> Value {
-    match *json {
-        Value::I64(number) => match i32::try_from(number) {
-            Ok(small) => Value::I32(small),
-            Err(_) if number as f64 as i128 == i128::from(number) => Value::F64(number as f64),
-            Err(_) => Value::I64(number),
-        },
-        _ => json.clone(),
+pub fn infer(json: ValueCow<'_>) -> ValueCow<'_> {
+    let ValueRef::I64(number) = json.view() else { return json };
+    match i32::try_from(number) {
+        Ok(small) => ValueRef::I32(small).into(),
+        Err(_) if number as f64 as i128 == i128::from(number) => ValueRef::F64(number as f64).into(),
+        Err(_) => json,
     }
 }
 

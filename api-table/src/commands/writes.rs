@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use orrery_core::value::{Instant, Record, Value};
+use orrery_core::value::{Instant, Value};
 use orrery_core::{Container, Item, Transaction};
 
 use super::Call;
@@ -10,7 +10,7 @@ use crate::auth::EntityAction;
 use crate::error::{Code, Error, Result};
 use crate::mapping::keys::Identity;
 use crate::mapping::{Change, Entity, find_table};
-use crate::wire::entity::SentEntity;
+use crate::wire::entity::{Property, SentEntity};
 use crate::wire::format::{Format, etag, parse_etag};
 use crate::wire::reply::Reply;
 use crate::wire::request::{Preference, Request, Verb};
@@ -34,7 +34,7 @@ pub struct Write<'a> {
     pub table: String,
     pub keys: Keys,
     kind: Kind<'a>,
-    properties: Record,
+    properties: Vec<Property<'a>>,
 }
 
 enum Kind<'a> {
@@ -69,7 +69,7 @@ impl<'a> Write<'a> {
             (Resource::Entity(table, keys), Verb::Merge) => (table, keys, Kind::Merge(if_match), sent()?.properties),
             (Resource::Entity(table, keys), Verb::Delete) => {
                 let missing = || Error::new(Code::MissingRequiredHeader, "A delete needs If-Match: an ETag, or *.");
-                (table, keys, Kind::Delete(if_match.ok_or_else(missing)?), Record::new())
+                (table, keys, Kind::Delete(if_match.ok_or_else(missing)?), Vec::new())
             }
             _ => return Err(Error::unsupported_verb()),
         };

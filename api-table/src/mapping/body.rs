@@ -8,12 +8,13 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 use orrery_core::catalog::Container;
 use orrery_core::identity::ID;
-use orrery_core::value::{Encoded, Record, RecordRef, Value, ValueRef, keep_unchanged};
+use orrery_core::value::{Encoded, RecordRef, Value, ValueCow, ValueRef, Writer, keep_unchanged};
 use orrery_net::json;
 
 use super::keys::{Identity, is_key_field, misfit};
 use super::{VERTEX_VALUE, show, shown_name, stored_name, vertex_property};
 use crate::error::{Code, Error, Result};
+use crate::wire::entity::Property;
 
 /// Besides the three system properties.
 pub const MAX_PROPERTIES: usize = 252;
@@ -22,107 +23,118 @@ const MAX_ENTITY_BYTES: usize = 1 << 20;
 /// The year 1601, in seconds since 1970.
 const EARLIEST_TIME: i64 = -11_644_473_600;
 
+/// The fields of a body, under their stored names.
+type Fields<'a> = Vec<(Cow<'a, str>, ValueCow<'a>)>;
+
 pub struct Change<'a> {
     pub table: &'a Container,
     pub identity: &'a Identity,
-    /// EDM values under their shown names.
-    pub properties: &'a Record,
+    pub properties: &'a [Property<'a>],
 }
 
-impl Change<'_> {
+impl<'a> Change<'a> {
     pub fn insert(&self) -> Result<Encoded> {
-        let mut body = Record::with_capacity(self.properties.len() + 2).with(ID, self.identity.id.clone());
-        for (name, value) in self.properties.iter() {
-            body.push(new_field_name(self.table, name)?, checked(name, value)?.clone());
-        }
-        self.finish(body, RecordRef::EMPTY)
+        let mut fields = Vec::with_capacity(self.properties.len() + 2);
+        fields.push((ID.into(), self.identity.id.view().into()));
+        self.add_new(&mut fields, |_| true)?;
+        self.finish(fields, RecordRef::EMPTY)
     }
 
     /// What the client could not see stays: it cannot have meant to remove it.
-    pub fn replace(&self, stored: RecordRef<'_>) -> Result<Encoded> {
+    pub fn replace(&self, stored: RecordRef<'a>) -> Result<Encoded> {
         self.update(stored, |name, value| shown_name(self.table, name).is_none() || show(self.table, value).is_none())
     }
 
-    pub fn merge(&self, stored: RecordRef<'_>) -> Result<Encoded> {
+    pub fn merge(&self, stored: RecordRef<'a>) -> Result<Encoded> {
         self.update(stored, |_, _| true)
     }
 
     /// Stored fields keep their places, and `stays` decides on those that the client did not send.
-    fn update(&self, stored: RecordRef<'_>, stays: impl Fn(&str, ValueRef<'_>) -> bool) -> Result<Encoded> {
-        let mut unplaced: HashMap<&str, &Value> = self.properties.iter().collect();
-        let mut body = Record::with_capacity(self.properties.len() + 2);
+    fn update(&self, stored: RecordRef<'a>, stays: impl Fn(&str, ValueRef<'_>) -> bool) -> Result<Encoded> {
+        let mut unplaced: HashMap<_, _> =
+            self.properties.iter().map(|(name, value)| (name.as_ref(), value.view())).collect();
+        let holds_partition_key = |name| self.table.partition_key.iter().any(|path| path.0[0] == name);
+        let mut fields = Vec::with_capacity(self.properties.len() + 2);
         for (name, old) in stored {
             match shown_name(self.table, name).and_then(|shown| unplaced.remove(shown.as_ref())) {
-                Some(sent) => body.push(name, updated(self.table, name, old, sent)?),
-                None if stays(name, old) || self.holds_partition_key(name) => body.push(name, old),
+                Some(sent) => fields.push((name.into(), updated(self.table, name, old, sent)?)),
+                None if stays(name, old) || holds_partition_key(name) => fields.push((name.into(), old.into())),
                 None => {}
             }
         }
-        for (name, value) in self.properties.iter().filter(|(name, _)| unplaced.contains_key(name)) {
-            body.push(new_field_name(self.table, name)?, checked(name, value)?.clone());
+        self.add_new(&mut fields, |name| unplaced.contains_key(name))?;
+        self.finish(fields, stored)
+    }
+
+    fn add_new(&self, fields: &mut Fields<'a>, is_new: impl Fn(&str) -> bool) -> Result<()> {
+        for (name, value) in self.properties.iter().filter(|(name, _)| is_new(name)) {
+            fields.push((new_field_name(self.table, name)?, checked(name, value.view())?.into()));
         }
-        self.finish(body, stored)
+        Ok(())
     }
 
-    fn holds_partition_key(&self, name: &str) -> bool {
-        self.table.partition_key.iter().any(|path| path.0[0] == name)
-    }
+    fn finish(&self, mut fields: Fields<'a>, stored: RecordRef<'_>) -> Result<Encoded> {
+        self.place_partition_key(&mut fields)?;
+        let mut writer = Writer::with_capacity(2048);
+        let record = writer.begin_record();
+        fields.iter().for_each(|(name, value)| writer.field(name, value.view()));
+        writer.end(record);
+        let body = writer.finish();
 
-    fn finish(&self, mut body: Record, stored: RecordRef<'_>) -> Result<Encoded> {
-        self.place_partition_key(&mut body)?;
         let count = |body: RecordRef<'_>| body.iter().filter(|(name, _)| !is_key_field(self.table, name)).count();
-        if body.len() > MAX_PROPERTIES && count(body.view()) > MAX_PROPERTIES.max(count(stored)) {
+        if fields.len() > MAX_PROPERTIES && count(body.record()) > MAX_PROPERTIES.max(count(stored)) {
             let message = format!("The entity has more than {MAX_PROPERTIES} properties besides the system ones.");
             return Err(Error::new(Code::TooManyProperties, message));
         }
-        let body = body.encode();
-        // An item that another API made larger may be changed freely, within the limit of a request.
-        if body.as_bytes().len() > MAX_ENTITY_BYTES && ValueRef::Record(stored).size_bytes() <= MAX_ENTITY_BYTES {
+        let is_too_large = |body| ValueRef::Record(body).size_bytes() > MAX_ENTITY_BYTES;
+        if is_too_large(body.record()) && !is_too_large(stored) {
             return Err(Error::new(Code::EntityTooLarge, "The entity is larger than the maximum allowed size (1MB)."));
         }
         Ok(body)
     }
 
     /// Writes the PartitionKey's values to their paths. Where a property is there already, the two must agree.
-    fn place_partition_key(&self, body: &mut Record) -> Result<()> {
+    fn place_partition_key(&self, fields: &mut Fields<'a>) -> Result<()> {
         for (path, wanted) in self.table.partition_key.iter().zip(self.identity.partition.views()) {
-            let agrees = match (path.get(body.view()), wanted) {
-                (None, None) => true,
-                (None, Some(wanted)) => insert_at(body, &path.0, wanted),
-                (Some(present), None) => present.as_record().is_some(),
-                (Some(present), Some(wanted)) => json::shows_as(present, wanted.plain().view()),
+            let disagreement = || misfit(format!("The PartitionKey must equal {path}, the table's partition key."));
+            let (name, below) = path.0.split_first().expect("a partition key's path names a field");
+            let at = fields.iter().position(|(field, _)| field == name);
+            let field = at.map(|at| fields[at].1.view());
+            let present = field.and_then(|field| below.iter().try_fold(field, |value, step| value.get(step)));
+            let placed = match (present, wanted) {
+                (None, Some(wanted)) => with_value_at(field, below, wanted).ok_or_else(disagreement)?,
+                (None | Some(ValueRef::Record(_)), None) => continue,
+                (Some(present), Some(wanted)) if json::shows_as(present, wanted.plain().view()) => continue,
+                (Some(_), _) => return Err(disagreement()),
             };
-            if !agrees {
-                return Err(misfit(format!("The PartitionKey must equal {path}, by which the table is partitioned.")));
+            match at {
+                Some(at) => fields[at].1 = placed,
+                // Right after the id, where it is found fastest.
+                None => fields.insert(1, (name.into(), placed)),
             }
         }
         Ok(())
     }
 }
 
-/// Adds a value where there is none. False if the path leads through something other than a record.
-fn insert_at(record: &mut Record, path: &[String], value: ValueRef<'_>) -> bool {
-    let [step, rest @ ..] = path else { return false };
-    if rest.is_empty() {
-        record.push(step.as_str(), value);
-        return true;
-    }
-    if record.get(step).is_none() {
-        record.push(step.as_str(), Record::new());
-    }
-    let Some(Value::Record(inner)) = record.get_mut(step) else { return false };
-    insert_at(inner, rest, value)
+/// `outer` with a value added at a path within it. Nothing if the path leads through something other than a record.
+fn with_value_at<'a>(outer: Option<ValueRef<'_>>, path: &[String], value: ValueRef<'a>) -> Option<ValueCow<'a>> {
+    let [step, rest @ ..] = path else { return Some(value.into()) };
+    let outer = outer.map_or(Some(RecordRef::EMPTY), ValueRef::as_record)?;
+    let mut record = outer.to_record();
+    record.set(step, with_value_at(outer.get(step), rest, value)?.into_value());
+    Some(Value::Record(record).into())
 }
 
 /// What a field becomes when the client sends a value for it. It keeps as much of its stored form as still applies.
-fn updated(table: &Container, name: &str, stored: ValueRef<'_>, sent: &Value) -> Result<Value> {
-    if show(table, stored).is_some_and(|shown| shown.view() == sent.view()) {
-        return Ok(stored.to_value());
+fn updated<'a>(table: &Container, name: &str, stored: ValueRef<'a>, sent: ValueRef<'a>) -> Result<ValueCow<'a>> {
+    if show(table, stored).is_some_and(|shown| shown.view() == sent) {
+        return Ok(stored.into());
     }
     if let Some((property, old_value)) = vertex_property(table, stored) {
         let mut property = property.to_record();
-        property.set(VERTEX_VALUE, updated(table, name, old_value, sent)?);
-        return Ok(Value::Sequence(vec![property.into()]));
+        property.set(VERTEX_VALUE, updated(table, name, old_value, sent)?.into_value());
+        return Ok(Value::Sequence(vec![property.into()]).into());
     }
     let is_nested = |value: ValueRef<'_>| matches!(value.plain().view(), ValueRef::Record(_) | ValueRef::Sequence(_));
     if is_nested(stored)
@@ -130,14 +142,14 @@ fn updated(table: &Container, name: &str, stored: ValueRef<'_>, sent: &Value) ->
         && is_nested(edited.view())
     {
         keep_unchanged(stored, &mut edited, &json::shows_as);
-        return Ok(edited);
+        return Ok(edited.into());
     }
-    checked(name, sent).cloned()
+    checked(name, sent).map(Into::into)
 }
 
-fn checked<'a>(name: &str, value: &'a Value) -> Result<&'a Value> {
+fn checked<'a>(name: &str, value: ValueRef<'a>) -> Result<ValueRef<'a>> {
     match value {
-        Value::Instant(time) if time.seconds() < EARLIEST_TIME => {
+        ValueRef::Instant(time) if time.seconds() < EARLIEST_TIME => {
             Err(Error::new(Code::OutOfRangeInput, format!("The value of {name} is before the year 1601.")))
         }
         _ => Ok(value),

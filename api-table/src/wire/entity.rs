@@ -3,10 +3,11 @@
 //! JSON shows a string, a boolean, an Int32 and a finite Double by itself. Any other value is a string that comes with
 //! an annotation: `"Big@odata.type":"Edm.Int64","Big":"12"`.
 
+use std::borrow::Cow;
 use std::fmt;
 
-use foldhash::{HashMap, HashMapExt};
-use orrery_core::value::{Record, Text, Value};
+use foldhash::{HashMap, HashSet, HashSetExt};
+use orrery_core::value::{Value, ValueCow, ValueRef};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 
 use crate::edm::{self, EdmType};
@@ -15,125 +16,137 @@ use crate::mapping::{PARTITION_KEY, ROW_KEY, TIMESTAMP};
 
 pub const TYPE_ANNOTATION: &str = "@odata.type";
 
+/// A name and a value, both of which stay in the request's text if they can.
+pub type Property<'a> = (Cow<'a, str>, ValueCow<'a>);
+
 /// Whether OData claims a member's name, so that it cannot be a property.
 pub fn is_annotation(name: &str) -> bool {
-    name.starts_with("odata.") || name.contains("@odata.")
+    name.bytes().any(|byte| byte == b'.') && (name.starts_with("odata.") || name.contains("@odata."))
 }
 
 /// An entity as a client sent it.
-pub struct SentEntity {
+#[derive(Default)]
+pub struct SentEntity<'a> {
     /// The keys, of whatever type they were sent as.
     pub partition_key: Option<Value>,
     pub row_key: Option<Value>,
-    /// Typed values under their shown names, without the system properties and without nulls.
-    pub properties: Record,
+    /// EDM values, without the system properties and without nulls.
+    pub properties: Vec<Property<'a>>,
 }
 
-impl SentEntity {
-    pub fn parse(body: &[u8]) -> Result<Self> {
-        let Members(members) = serde_json::from_slice(body)
-            .map_err(|error| Error::new(Code::InvalidInput, format!("The entity is not valid: {error}.")))?;
-        let mut by_name = HashMap::with_capacity(members.len());
-        let mut has_types = false;
-        for (name, value) in &members {
-            has_types |= name.ends_with(TYPE_ANNOTATION);
-            if by_name.insert(name.as_str(), value).is_some() {
-                return Err(Error::new(
-                    Code::DuplicatePropertiesSpecified,
-                    format!("{name} is specified more than once."),
-                ));
-            }
-        }
-        let type_of = |name: &str| by_name.get(format!("{name}{TYPE_ANNOTATION}").as_str());
+impl<'a> SentEntity<'a> {
+    pub fn parse(body: &'a [u8]) -> Result<Self> {
+        let text = str::from_utf8(body).map_err(invalid)?;
+        let Members(mut members) = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(invalid)?;
+        check_names_differ(&members)?;
+        members.retain(|(_, value)| !matches!(value.view(), ValueRef::Null));
+        let annotations: Vec<_> = members.extract_if(.., |(name, _)| is_annotation(name)).collect();
+        let types: HashMap<_, _> = annotations
+            .iter()
+            .filter_map(|(name, value)| Some((name.strip_suffix(TYPE_ANNOTATION)?, value.view())))
+            .collect();
 
-        let mut entity = Self { partition_key: None, row_key: None, properties: Record::with_capacity(members.len()) };
-        for (name, value) in &members {
-            if matches!(value, Value::Null) || name == TIMESTAMP || is_annotation(name) {
-                continue;
-            }
-            let annotation = has_types.then(|| type_of(name)).flatten().filter(|name| !matches!(name, Value::Null));
-            let typed = match annotation {
-                Some(annotation) => annotation.as_str().and_then(EdmType::named).and_then(|edm| edm.coerce(value)),
-                None => Some(edm::infer(value)),
+        let mut entity = Self { properties: Vec::with_capacity(members.len()), ..Self::default() };
+        for (name, json) in members {
+            let typed = match types.get(name.as_ref()) {
+                Some(annotation) => annotation.as_str().and_then(EdmType::named).and_then(|edm| edm.coerce(json)),
+                None => Some(edm::infer(json)),
             };
-            match name.as_str() {
-                PARTITION_KEY => entity.partition_key = Some(typed.unwrap_or_default()),
-                ROW_KEY => entity.row_key = Some(typed.unwrap_or_default()),
-                _ => entity.properties.push(name.clone(), typed.ok_or_else(|| not_of_its_type(name))?),
+            match (name.as_ref(), typed) {
+                (TIMESTAMP, _) => {}
+                (PARTITION_KEY, key) => entity.partition_key = Some(key.map_or(Value::Null, ValueCow::into_value)),
+                (ROW_KEY, key) => entity.row_key = Some(key.map_or(Value::Null, ValueCow::into_value)),
+                (_, Some(value)) => entity.properties.push((name, value)),
+                (_, None) => return Err(invalid(format!("{name} is not of the EDM type that its annotation names"))),
             }
         }
         Ok(entity)
     }
 }
 
-fn not_of_its_type(name: &str) -> Error {
-    Error::new(Code::InvalidInput, format!("The value of {name} is not of the EDM type that its annotation names."))
+fn check_names_differ(members: &[Property<'_>]) -> Result<()> {
+    let mut names = HashSet::with_capacity(members.len());
+    match members.iter().find(|(name, _)| !names.insert(name.as_ref())) {
+        Some((name, _)) => Err(Error::new(Code::DuplicatePropertiesSpecified, format!("{name} is specified twice."))),
+        None => Ok(()),
+    }
+}
+
+fn invalid(reason: impl fmt::Display) -> Error {
+    Error::new(Code::InvalidInput, format!("The entity is not valid: {reason}."))
 }
 
 /// The members of a flat JSON object, in order.
-struct Members(Vec<(Text, Value)>);
+struct Members<'a>(Vec<Property<'a>>);
+
+#[derive(serde::Deserialize)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// A JSON value that is neither an object nor an array. `5` and `5.0` stay apart.
-struct Scalar(Value);
+struct Scalar<'a>(ValueCow<'a>);
 
-impl<'de> Deserialize<'de> for Members {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+impl<'a> Deserialize<'a> for Members<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Members(Vec::with_capacity(32)))
     }
 }
 
-impl<'de> Visitor<'de> for Members {
+impl<'a> Visitor<'a> for Members<'a> {
     type Value = Self;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("a JSON object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((Scalar(Value::String(name)), Scalar(value))) = map.next_entry()? {
+    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((Name(name), Scalar(value))) = map.next_entry()? {
             self.0.push((name, value));
         }
         Ok(self)
     }
 }
 
-impl<'de> Deserialize<'de> for Scalar {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+impl<'a> Deserialize<'a> for Scalar<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(ScalarVisitor).map(Scalar)
     }
 }
 
 struct ScalarVisitor;
 
-impl Visitor<'_> for ScalarVisitor {
-    type Value = Value;
+impl<'a> Visitor<'a> for ScalarVisitor {
+    type Value = ValueCow<'a>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("a string, a number or a boolean")
     }
 
-    fn visit_unit<E: de::Error>(self) -> Result<Value, E> {
-        Ok(Value::Null)
+    fn visit_unit<E: de::Error>(self) -> Result<Self::Value, E> {
+        Ok(ValueRef::Null.into())
     }
 
-    fn visit_bool<E: de::Error>(self, value: bool) -> Result<Value, E> {
-        Ok(value.into())
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<Self::Value, E> {
+        Ok(ValueRef::Bool(value).into())
     }
 
-    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Value, E> {
-        Ok(value.into())
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Self::Value, E> {
+        Ok(ValueRef::I64(value).into())
     }
 
-    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Value, E> {
-        Ok(i64::try_from(value).map_or(Value::F64(value as f64), Value::I64))
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Self::Value, E> {
+        Ok(i64::try_from(value).map_or(ValueRef::F64(value as f64), ValueRef::I64).into())
     }
 
-    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Value, E> {
-        Ok(value.into())
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Self::Value, E> {
+        Ok(ValueRef::F64(value).into())
     }
 
-    fn visit_str<E: de::Error>(self, value: &str) -> Result<Value, E> {
-        Ok(value.into())
+    fn visit_borrowed_str<E: de::Error>(self, value: &'a str) -> Result<Self::Value, E> {
+        Ok(ValueRef::String(value).into())
+    }
+
+    fn visit_str<E: de::Error>(self, value: &str) -> Result<Self::Value, E> {
+        Ok(Value::from(value).into())
     }
 }
 
@@ -144,7 +157,8 @@ mod tests {
     use super::*;
 
     fn property(members: &str) -> Result<Option<Value>> {
-        Ok(SentEntity::parse(format!("{{{members}}}").as_bytes())?.properties.get("a").cloned())
+        let body = format!("{{{members}}}");
+        Ok(SentEntity::parse(body.as_bytes())?.properties.pop().map(|(_, value)| value.into_value()))
     }
 
     #[test]

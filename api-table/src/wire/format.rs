@@ -19,7 +19,10 @@ pub fn etag(timestamp: Instant) -> String {
 }
 
 fn etag_of_text(timestamp: &str) -> String {
-    ["W/\"datetime'", &timestamp.replace(':', "%3A"), "'\""].concat()
+    let mut etag = String::with_capacity(48);
+    etag.push_str("W/\"datetime'");
+    timestamp.chars().for_each(|c| if c == ':' { etag.push_str("%3A") } else { etag.push(c) });
+    etag + "'\""
 }
 
 /// The timestamp that an ETag stands for.
