@@ -1,0 +1,83 @@
+//! Which container a request works on, and making it ready.
+
+use std::sync::Arc;
+
+use orrery_core::catalog::{GraphState, Order};
+use orrery_core::index::Index;
+use orrery_core::{AfterWrite, Container, Store};
+
+use crate::error::{Error, Result};
+use crate::mapping::TTL;
+use crate::object::Text;
+
+/// Marks a container that the first write through this API created.
+pub(super) const MADE_BY_GREMLIN: &str = "gremlin.implicit";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GraphName {
+    database: Text,
+    graph: Text,
+}
+
+impl Default for GraphName {
+    fn default() -> GraphName {
+        GraphName { database: "gremlin".into(), graph: "g".into() }
+    }
+}
+
+impl GraphName {
+    /// Reads `/dbs/<database>/colls/<graph>`.
+    pub fn from_path(path: &str) -> Option<GraphName> {
+        let (database, graph) = path.trim_matches('/').strip_prefix("dbs/")?.split_once("/colls/")?;
+        let is_name = |name: &str| !name.is_empty() && !name.contains('/');
+        (is_name(database) && is_name(graph)).then(|| GraphName { database: database.into(), graph: graph.into() })
+    }
+
+    /// The graph that a traversal source stands for: this one for `g`, else a path, or a name in this database.
+    pub fn source(&self, name: &str) -> GraphName {
+        match name {
+            "g" => self.clone(),
+            _ => GraphName::from_path(name)
+                .unwrap_or_else(|| GraphName { database: self.database.clone(), graph: name.into() }),
+        }
+    }
+
+    /// The container, if it exists. One that another API made has its edges linked first.
+    pub async fn open(&self, store: &Store) -> Result<Option<Arc<Container>>> {
+        match store.catalog().container(&self.database, &self.graph).ok().cloned() {
+            Some(container) if container.order == Order::Insertion && container.graph != GraphState::On => {
+                Ok(Some(store.make_graph(&store.budget(), &container).await?))
+            }
+            container => Ok(container),
+        }
+    }
+
+    /// Creates the graph and its database, unless they exist.
+    pub async fn create(&self, store: &Store) -> Result<()> {
+        let mut container = Container::new(&self.graph, Vec::new());
+        container.graph = GraphState::On;
+        container.indexes = vec![Index::automatic()];
+        container.annotations.insert(MADE_BY_GREMLIN.into(), true.into());
+        store
+            .alter(|catalog| {
+                if catalog.ensure_database(&self.database)?.container(&self.graph).is_err() {
+                    catalog.create_container(&self.database, container.clone())?;
+                }
+                Ok(())
+            })
+            .await
+    }
+
+    /// Lets elements expire by their `ttl`.
+    pub async fn enable_expiry(&self, store: &Store) -> Result<()> {
+        let enable = |container: &mut Container| {
+            container.expiry.after_write.get_or_insert(AfterWrite { default_seconds: None, field: TTL.into() });
+            Ok::<_, Error>(())
+        };
+        let altered = store.alter(|catalog| {
+            let container = catalog.container(&self.database, &self.graph)?.clone();
+            catalog.alter_container(&container, enable)
+        });
+        altered.await.map(drop)
+    }
+}
