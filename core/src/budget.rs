@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::charge::Work;
+use crate::query::Columns;
 use crate::{Error, Result};
 
 const TICKS_PER_CHECK: u64 = 64;
@@ -15,18 +16,20 @@ const NEVER: u64 = u64::MAX;
 const FROM_FIRST_CHECK: u64 = 0;
 
 /// What all requests share.
-#[derive(Debug)]
 pub(crate) struct Pool {
     started: Instant,
     stopping: AtomicBool,
     memory_bytes: usize,
     reserved_bytes: AtomicUsize,
     scratch_folder: PathBuf,
+    columns: Arc<Columns>,
 }
 
 impl Pool {
     pub(crate) fn new(memory_bytes: usize, scratch_folder: PathBuf) -> Pool {
-        Pool { started: Instant::now(), stopping: false.into(), memory_bytes, reserved_bytes: 0.into(), scratch_folder }
+        let (stopping, reserved_bytes) = Default::default();
+        let columns = Arc::new(Columns::new(memory_bytes / 2));
+        Pool { started: Instant::now(), stopping, memory_bytes, reserved_bytes, scratch_folder, columns }
     }
 
     pub(crate) fn cancel_all(&self) {
@@ -35,6 +38,12 @@ impl Pool {
 
     fn nanos(&self) -> u64 {
         self.started.elapsed().as_nanos() as u64
+    }
+}
+
+impl std::fmt::Debug for Pool {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Pool").field("reserved_bytes", &self.reserved_bytes).finish_non_exhaustive()
     }
 }
 
@@ -209,6 +218,10 @@ impl Budget {
     /// Half of what all requests may use, so that one cannot starve the rest.
     pub fn memory_limit_bytes(&self) -> usize {
         self.0.pool.memory_bytes / 2
+    }
+
+    pub(crate) fn columns(&self) -> &Arc<Columns> {
+        &self.0.pool.columns
     }
 
     /// A file that is gone once it is closed.

@@ -32,6 +32,8 @@ const HASH_AT: usize = 25;
 pub struct Item {
     bytes: ByteView,
     body_at: u32,
+    /// Of the stored body, even where a query has cut it down.
+    size_bytes: u32,
 }
 
 /// What a write puts in an item.
@@ -107,7 +109,7 @@ impl Item {
         }
         let body_at = bytes.len() as u32;
         draft.body.append_fields(&mut bytes);
-        Item { bytes: ByteView::new(&bytes), body_at }
+        Item { bytes: ByteView::new(&bytes), body_at, size_bytes: bytes.len() as u32 - body_at }
     }
 
     /// The same version of the item, showing something else.
@@ -119,7 +121,7 @@ impl Item {
     #[inline]
     pub fn from_bytes(bytes: ByteView) -> Result<Item> {
         let header = Header::read(&bytes).ok_or_else(|| Error::Corrupt("an item has no whole header".into()))?;
-        Ok(Item { body_at: (bytes.len() - header.body.len()) as u32, bytes })
+        Ok(Item { body_at: (bytes.len() - header.body.len()) as u32, size_bytes: header.body.len() as u32, bytes })
     }
 
     pub fn as_bytes(&self) -> &ByteView {
@@ -130,12 +132,21 @@ impl Item {
     pub fn with_lsn(&self, lsn: u64) -> Item {
         let mut bytes = self.bytes.to_detached();
         bytes.get_mut().expect("a copy is unshared")[LSN_AT..HASH_AT].copy_from_slice(&lsn.to_be_bytes());
-        Item { bytes, body_at: self.body_at }
+        self.moved_to(bytes)
     }
 
     /// A copy that keeps no block of the engine alive.
     pub fn detached(&self) -> Item {
-        Item { bytes: self.bytes.to_detached(), body_at: self.body_at }
+        self.moved_to(self.bytes.to_detached())
+    }
+
+    /// The same item, in a copy of its bytes.
+    pub(crate) fn moved_to(&self, bytes: ByteView) -> Item {
+        Item { bytes, ..*self }
+    }
+
+    pub(crate) fn sized_as(self, whole: &Item) -> Item {
+        Item { size_bytes: whole.size_bytes, ..self }
     }
 
     #[inline]
@@ -155,7 +166,7 @@ impl Item {
     /// The size of the body.
     #[inline]
     pub fn size_bytes(&self) -> usize {
-        self.bytes.len() - self.body_at as usize
+        self.size_bytes as usize
     }
 
     /// Unique in the account, below 2^60, rising with time, and kept until the item is deleted.

@@ -236,9 +236,7 @@ impl<'a> Planner<'a> {
                     let sorted_path = if let [only] = order { Some(&only.path) } else { None };
                     for path in self.paths(sorted_path) {
                         // A step of digits may be a position, and the index has no lanes for those.
-                        if !index.covers(path)
-                            || path.0[1..].iter().any(|step| step.parse::<usize>().is_ok())
-                        {
+                        if !index.covers(path) || path.0[1..].iter().any(|step| step.parse::<usize>().is_ok()) {
                             continue;
                         }
                         let is_regular = shapes.is_regular(index.id, lane_of(path));

@@ -11,6 +11,7 @@
 
 mod access;
 mod candidates;
+mod columns;
 mod condition;
 mod group;
 mod plan;
@@ -18,6 +19,7 @@ mod position;
 mod sort;
 mod stream;
 
+pub(crate) use columns::Columns;
 pub use condition::{Condition, Interval};
 pub use group::JoinTable;
 pub use position::Position;
@@ -59,6 +61,9 @@ pub struct Query {
     /// About how many rows will be read, if not all.
     pub limit: Option<u64>,
     pub hint: Option<Hint>,
+    /// The only top-level fields that will be read, by their stored names. Items may then come without the others, and
+    /// a scan that is repeated is served from memory. Such items must not be written back.
+    pub fields: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

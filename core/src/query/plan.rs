@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::access::{self, Cursor, Entries, Found, Place};
 use super::candidates::{Candidate, Leg, Planner, Source};
 use super::condition::Span;
-use super::{Access, Hint, Position, Query, Selection, Stream};
+use super::{Access, Hint, Position, Query, Selection, Stream, columns};
 use crate::catalog::{Container, Order};
 use crate::index::{BY_PARTITION, Entry};
 use crate::transaction::View;
@@ -20,6 +20,7 @@ const MAX_RACE_ENTRIES: u64 = 200_000;
 const MAX_RUNNERS: usize = 8;
 /// Fetching an item through an index costs about as much as scanning this many.
 const FETCH_COST: u64 = 6;
+const FETCH_COST_IN_COLUMNS: u64 = 20;
 
 pub(super) fn select(
     reader: &Reader,
@@ -82,7 +83,13 @@ pub(super) fn select(
     };
     match choice {
         Choice::Scan => {
-            let found = access::scan(&view, key_ranges, reverse);
+            let is_whole = key_ranges == [ByteRange::ALL] && !reverse && !view.has_own_writes();
+            let found = match query.fields.as_ref().filter(|_| is_whole && columns::can_serve(container)) {
+                Some(fields) => {
+                    Found::InOrder(reader.budget().columns().scan(&view, &*reader.stats(container)?, fields)?)
+                }
+                None => access::scan(&view, key_ranges, reverse),
+            };
             finish(view, found, 0, false, if is_narrowed { Access::Range } else { Access::Scan })
         }
         Choice::Collected(candidate, entries) => {
@@ -168,6 +175,7 @@ fn choose(
         _ if is_narrowed => 0,
         Some(limit) if streams => limit.saturating_mul(2),
         Some(limit) if sorter.is_some() || query.order.is_empty() => limit.saturating_mul(items).isqrt(),
+        _ if query.fields.is_some() => items / FETCH_COST_IN_COLUMNS,
         _ => items / FETCH_COST,
     };
     if let Some(winner) = race(&mut runners, furthest.clamp(MIN_RACE_ENTRIES, MAX_RACE_ENTRIES) as usize)? {

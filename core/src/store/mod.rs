@@ -50,9 +50,14 @@ struct Shared {
 impl Store {
     /// Opens or creates a store on the embedded engine, and starts its upkeep.
     pub fn open(options: StoreOptions) -> Result<Store, OpenError> {
+        // Cached columns take half as much again as queries.
         let query_bytes = options.memory_bytes / 4;
-        let engine =
-            Embedded::open(&options.path, options.durability, options.memory_bytes - query_bytes, &options.compilers)?;
+        let engine = Embedded::open(
+            &options.path,
+            options.durability,
+            options.memory_bytes - query_bytes - query_bytes / 2,
+            &options.compilers,
+        )?;
         let store = Store::on_engine(Arc::new(engine), query_bytes as usize, options.path, options.compilers);
         drop(store.resume_builds());
         tokio::spawn(sweeper::run(Arc::downgrade(&store.0)));

@@ -5,8 +5,9 @@ use byteview::ByteView;
 use super::overlay::{self, Sorted};
 use crate::catalog::Container;
 use crate::engine::merge::merge;
-use crate::engine::{Scan, Snapshot};
+use crate::engine::{LogEntry, Scan, Snapshot};
 use crate::index::Entry;
+use crate::partition::RangeId;
 use crate::value::Instant;
 use crate::{Budget, ByteRange, Item, Result, row};
 
@@ -43,6 +44,14 @@ impl View {
         let stored = stored.map(|entry| entry.map(|entry| (entry.key, Some(entry.value))));
         let merged = merge(vec![overlay::layer(own, keys, reverse), Box::new(stored)], reverse);
         Box::new(merged.map(|merged| merged.map(|(key, value)| Entry { key, value })))
+    }
+
+    pub fn has_own_writes(&self) -> bool {
+        self.own_items.is_some()
+    }
+
+    pub fn log(&self, range: RangeId, after_lsn: u64) -> Scan<LogEntry> {
+        self.snapshot.clone().log(&self.container, range, after_lsn)
     }
 
     /// One stored item, or none, for each order key.

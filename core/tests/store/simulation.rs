@@ -392,6 +392,12 @@ fn check(reader: &Reader, container: &Container, model: &Model, random: &mut Ran
     for _ in 0..4 {
         check_query(reader, container, model, random)?;
     }
+    let query = Query { fields: Some(vec!["u".into()]), ..Query::default() };
+    let columns = reader.query(container, &query, &Position::default())?.items;
+    let columns = columns.project(|item| Ok(Some((item.number(), item.body().get("u").map(Value::from)))));
+    let expected = model.in_order().into_iter().map(|item| (item.number, item.body.get("u").cloned()));
+    assert_eq!(columns.collect::<Result<Vec<_>>>()?, expected.collect::<Vec<_>>());
+
     let wanted = random.key();
     let Some(vertex) = model.items.get(&wanted).filter(|_| model.is_graph) else { return Ok(()) };
     let adjacency = reader.adjacency(container, vertex.number)?;

@@ -1,0 +1,205 @@
+//! Cached columns: a container's items, cut down to the few fields that a repeated scan reads, packed in memory.
+//!
+//! The second whole scan for the same fields keeps what it reads. Later ones bring that up to date from the change
+//! log, so it is right whichever gateway wrote, and a trickle of writes does not throw it away.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use byteview::ByteView;
+
+use crate::catalog::{Container, ContainerId};
+use crate::engine::{Scan, Stats};
+use crate::item::Draft;
+use crate::transaction::View;
+use crate::value::Writer;
+use crate::{ByteRange, Error, Item, Result, Stamp};
+
+const CHUNK_ITEMS: usize = 256;
+/// Catching up costs about as much for one change as reading this many items afresh.
+const CHANGE_COST: u64 = 8;
+
+type Name = (ContainerId, Vec<String>);
+
+/// Nothing under a name means that it was scanned for once.
+pub(crate) struct Columns(quick_cache::sync::Cache<Name, Option<Arc<Table>>, BySize>);
+
+#[derive(Clone)]
+struct BySize;
+
+impl quick_cache::Weighter<Name, Option<Arc<Table>>> for BySize {
+    fn weight(&self, (_, fields): &Name, table: &Option<Arc<Table>>) -> u64 {
+        let chunks = table.iter().flat_map(|table| &table.chunks);
+        (256 + fields.iter().map(String::len).sum::<usize>() + chunks.map(|chunk| chunk.size_bytes).sum::<usize>())
+            as u64
+    }
+}
+
+#[derive(Clone)]
+struct Table {
+    container_version: Stamp,
+    /// The log number of each range that it is up to date with.
+    heads: Vec<u64>,
+    /// In the container's order, and none empty.
+    chunks: Vec<Arc<Chunk>>,
+}
+
+struct Chunk {
+    items: Vec<Item>,
+    size_bytes: usize,
+}
+
+impl Chunk {
+    /// Puts the items side by side in memory.
+    fn pack(items: &[Item]) -> Arc<Chunk> {
+        let bytes = ByteView::from(items.iter().map(|item| &**item.as_bytes()).collect::<Vec<_>>().concat());
+        let mut end = 0;
+        let moved = items.iter().map(|item| {
+            end += item.as_bytes().len();
+            item.moved_to(bytes.slice(end - item.as_bytes().len()..end))
+        });
+        Arc::new(Chunk { items: moved.collect(), size_bytes: bytes.len() + size_of_val(items) })
+    }
+}
+
+impl Columns {
+    pub fn new(bytes: usize) -> Columns {
+        let options = quick_cache::OptionsBuilder::new()
+            .shards(1)
+            .estimated_items_capacity(64)
+            .weight_capacity(bytes as u64)
+            .build();
+        Columns(quick_cache::sync::Cache::with_options(
+            options.expect("the options are in range"),
+            BySize,
+            Default::default(),
+            Default::default(),
+        ))
+    }
+
+    /// All of the container's stored items, with these fields at least.
+    pub fn scan(self: &Arc<Self>, view: &View, stats: &Stats, fields: &[String]) -> Result<Scan<Item>> {
+        let container = &view.container;
+        let name = (container.id, fields_to_keep(container, fields));
+        let heads: Vec<_> = container.ranges.iter().map(|range| stats.head(range)).collect();
+        let Some(cached) = self.0.get(&name) else {
+            self.0.insert(name, None);
+            return Ok(view.scan(&ByteRange::ALL, false));
+        };
+        let Some(mut table) = cached.filter(|table| table.container_version == container.version) else {
+            return Ok(self.clone().scan_and_keep(view, name, heads));
+        };
+        if table.heads.iter().zip(&heads).any(|(cached, seen)| cached > seen) {
+            return Ok(view.scan(&ByteRange::ALL, false));
+        }
+        if table.heads != heads {
+            let Some(changes) = changes_since(view, &table.heads, &heads, stats.items / CHANGE_COST)? else {
+                return Ok(self.clone().scan_and_keep(view, name, heads));
+            };
+            Arc::make_mut(&mut table).apply(changes, &name.1, heads);
+            self.0.insert(name, Some(table.clone()));
+        }
+        let (mut chunk, mut at) = (0, 0);
+        Ok(Box::new(std::iter::from_fn(move || {
+            let items = &table.chunks.get(chunk)?.items;
+            let item = items[at].clone();
+            (chunk, at) = if at + 1 < items.len() { (chunk, at + 1) } else { (chunk + 1, 0) };
+            Some(Ok(item))
+        })))
+    }
+
+    fn scan_and_keep(self: Arc<Self>, view: &View, name: Name, heads: Vec<u64>) -> Scan<Item> {
+        let mut table = Some(Table { container_version: view.container.version, heads, chunks: Vec::new() });
+        let (mut items, mut unpacked, mut bytes) = (view.scan(&ByteRange::ALL, false), Vec::new(), 0);
+        Box::new(std::iter::from_fn(move || {
+            let next = items.next();
+            if let Some(kept) = &mut table {
+                unpacked.extend(next.iter().flatten().map(|item| cut_down(item, &name.1)));
+                if unpacked.len() == CHUNK_ITEMS || next.is_none() && !unpacked.is_empty() {
+                    kept.chunks.push(Chunk::pack(&std::mem::take(&mut unpacked)));
+                    bytes += kept.chunks[kept.chunks.len() - 1].size_bytes as u64;
+                }
+                match &next {
+                    None => self.0.insert(name.clone(), table.take().map(Arc::new)),
+                    Some(Ok(_)) if bytes < self.0.capacity() / 2 => {}
+                    Some(_) => table = None,
+                }
+            }
+            next
+        }))
+    }
+}
+
+impl Table {
+    fn apply(&mut self, mut changes: BTreeMap<Vec<u8>, Option<Item>>, fields: &[String], heads: Vec<u64>) {
+        self.heads = heads;
+        // From the last chunk to the first, each taking the changes from its first item on.
+        while let Some((last_key, _)) = changes.last_key_value() {
+            let after = self.chunks.partition_point(|chunk| chunk.items[0].order_key() <= last_key.as_slice());
+            let place = after.saturating_sub(1)..after.max(1).min(self.chunks.len());
+            let old = self.chunks[place.clone()].iter().flat_map(|chunk| &chunk.items);
+            let own =
+                changes.split_off(old.clone().next().filter(|_| place.start > 0).map_or(&[][..], Item::order_key));
+            let mut items: Vec<_> = old.filter(|item| !own.contains_key(item.order_key())).cloned().collect();
+            items.extend(own.values().flatten().map(|item| cut_down(item, fields)));
+            items.sort_by(|a, b| a.order_key().cmp(b.order_key()));
+            let even_items = items.len().div_ceil(items.len().div_ceil(CHUNK_ITEMS).max(1)).max(1);
+            self.chunks.splice(place, items.chunks(even_items).map(Chunk::pack));
+        }
+    }
+}
+
+/// The last word on each order key, unless there are more changes than `most` or the log no longer has them.
+fn changes_since(view: &View, from: &[u64], to: &[u64], most: u64) -> Result<Option<BTreeMap<Vec<u8>, Option<Item>>>> {
+    let (mut changes, mut count) = (BTreeMap::new(), 0);
+    if to.iter().zip(from).map(|(to, from)| to - from).sum::<u64>() > most {
+        return Ok(None);
+    }
+    for (range, (from, to)) in view.container.ranges.iter().zip(from.iter().zip(to)) {
+        let mut log = view.log(range.id, *from);
+        for lsn in from + 1..=*to {
+            view.budget.tick()?;
+            let entry = match log.next().transpose() {
+                Ok(Some(entry)) if entry.lsn == lsn && count + entry.changes.len() as u64 <= most => entry,
+                Ok(_) | Err(Error::LogTrimmed) => return Ok(None),
+                Err(error) => return Err(error),
+            };
+            count += entry.changes.len() as u64;
+            for change in entry.changes {
+                changes.extend(change.before.map(|item| (item.order_key().to_vec(), None)));
+                changes.extend(change.after.map(|item| (item.order_key().to_vec(), Some(item))));
+            }
+        }
+    }
+    Ok(Some(changes))
+}
+
+/// Those that the query reads, and those that expiry does.
+fn fields_to_keep(container: &Container, fields: &[String]) -> Vec<String> {
+    let own_life = container.expiry.after_write.iter().map(|policy| &policy.field);
+    let times = container.expiry.after_fields.iter().filter_map(|policy| policy.path.0.first());
+    let mut kept: Vec<_> = fields.iter().chain(own_life).chain(times).cloned().collect();
+    kept.sort();
+    kept.dedup();
+    kept
+}
+
+/// Whether [`fields_to_keep`] is enough to tell which items have expired.
+pub(super) fn can_serve(container: &Container) -> bool {
+    container.expiry.after_fields.iter().all(|policy| policy.filter.is_none())
+}
+
+fn cut_down(item: &Item, fields: &[String]) -> Item {
+    // A row that decays is read through its sidecar, which describes the whole body.
+    if item.decays_at().is_some() || item.is_hidden() {
+        return item.detached();
+    }
+    let mut body = Writer::new();
+    let record = body.begin_record();
+    item.body()
+        .iter()
+        .filter(|(name, _)| fields.iter().any(|field| field == name))
+        .for_each(|(name, value)| body.field(name, value));
+    body.end(record);
+    item.redrafted(Draft { ends: item.ends(), ..Draft::of(body.finish().record()) }).sized_as(item)
+}
