@@ -15,7 +15,7 @@ use crate::charge::Work;
 use crate::engine::Scan;
 use crate::index::Entry;
 use crate::index::terms::each_term;
-use crate::key::MAX_TERM_BYTES;
+use crate::key::{MAX_ORDERED_KEY_BYTES, MAX_TERM_BYTES};
 use crate::transaction::View;
 use crate::value::ordered;
 use crate::{ByteRange, Error, Item, Partition, Result};
@@ -32,29 +32,34 @@ pub(super) enum Found {
     Walked(Scan<(Item, usize, Vec<u8>)>),
 }
 
-/// The source's frame in a position.
-pub(super) struct Place {
+/// The source's frame in a position: the access path, and unless that is to start over, the place in it.
+pub(super) struct Frame {
     /// Zero for the container's own order.
     pub candidate: u32,
+    pub place: Option<Place>,
+}
+
+pub(super) struct Place {
     pub again: bool,
     leg: usize,
     term: Vec<u8>,
     pub order_key: Vec<u8>,
 }
 
-impl Place {
-    pub fn read(mut frame: &[u8]) -> Result<Place> {
+impl Frame {
+    pub fn restarting(candidate: u32) -> Vec<u8> {
+        let mut frame = Vec::new();
+        put_varint(&mut frame, candidate.into());
+        frame
+    }
+
+    pub fn read(mut frame: &[u8]) -> Result<Frame> {
         let mut read = || {
-            let [again] = take_array(&mut frame)?;
-            let (candidate, leg) = (take_varint(&mut frame)? as u32, take_varint(&mut frame)? as usize);
-            let term = take_sized(&mut frame)?.to_vec();
-            (frame.len() <= crate::key::MAX_ORDERED_KEY_BYTES).then(|| Place {
-                candidate,
-                again: again == 1,
-                leg,
-                term,
-                order_key: frame.to_vec(),
-            })
+            let candidate = take_varint(&mut frame)? as u32;
+            let Some([again]) = take_array(&mut frame) else { return Some(Frame { candidate, place: None }) };
+            let (leg, term) = (take_varint(&mut frame)? as usize, take_sized(&mut frame)?.to_vec());
+            let place = Place { again: again == 1, leg, term, order_key: frame.to_vec() };
+            (frame.len() <= MAX_ORDERED_KEY_BYTES).then_some(Frame { candidate, place: Some(place) })
         };
         read().ok_or(Error::InvalidPosition)
     }
@@ -108,8 +113,8 @@ impl Operator<Item, Error> for Cursor {
 
     fn save(&self, again: bool, position: &mut Position) {
         let Some((item, leg, term)) = &self.last else { return };
-        let mut frame = vec![again.into()];
-        put_varint(&mut frame, self.candidate.into());
+        let mut frame = Frame::restarting(self.candidate);
+        frame.push(again.into());
         put_varint(&mut frame, *leg as u64);
         put_sized(&mut frame, term);
         frame.extend_from_slice(item.order_key());

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::access::{self, Cursor, Entries, Found, Place};
+use super::access::{self, Cursor, Entries, Found, Frame};
 use super::candidates::{Candidate, Leg, Planner, Source};
 use super::condition::Span;
 use super::{Access, Hint, Position, Query, Selection, Stream, columns};
@@ -29,14 +29,20 @@ pub(super) fn select(
     position: &Position,
 ) -> Result<Selection> {
     let planner = Planner::new(container, query, &query.condition);
-    let place = position.frame(0).map(Place::read).transpose()?;
+    let frame = position.frame(0).map(Frame::read).transpose()?;
+    let (resumed, place) = frame.map_or((None, None), |frame| (Some(frame.candidate), frame.place));
     let reverse = query.reverse && query.order.is_empty();
     let remaining = match &place {
-        Some(place) if place.candidate == 0 => ByteRange::remaining(&place.order_key, place.again, reverse),
+        Some(place) if resumed == Some(0) => ByteRange::remaining(&place.order_key, place.again, reverse),
         _ => ByteRange::ALL,
     };
     let finish = |view: View, found: Found, candidate, sorted, access| {
-        let items = Stream::source(reader.budget(), position, Cursor::new(view, query, found, candidate));
+        let items = Stream::source(
+            reader.budget(),
+            position,
+            Frame::restarting(candidate),
+            Cursor::new(view, query, found, candidate),
+        );
         Ok(Selection { items, sorted, access })
     };
 
@@ -62,20 +68,18 @@ pub(super) fn select(
     let mut candidates = if wants_indexes { planner.candidates(&*reader.shapes(container)?) } else { Vec::new() };
     let view = reader.view(container, !candidates.is_empty());
 
-    let choice = match &place {
-        Some(place) if place.candidate != 0 => {
-            let candidate = candidates
-                .into_iter()
-                .find(|candidate| candidate.id() == place.candidate)
-                .ok_or(Error::InvalidPosition)?;
-            let entries = access::entries(&view, &candidate, Some(place));
+    let choice = match resumed {
+        Some(id @ 1..) => {
+            let candidate =
+                candidates.into_iter().find(|candidate| candidate.id() == id).ok_or(Error::InvalidPosition)?;
+            let entries = access::entries(&view, &candidate, place.as_ref());
             Choice::Walk(candidate, entries)
         }
         _ if candidates.is_empty() => Choice::Scan,
         _ => {
             // A resumed stream keeps the order that it had, and the sort that it had.
-            let keeps_order = place.is_some() || reverse || container.order != Order::Insertion;
-            if !position.is_start() {
+            let keeps_order = resumed.is_some() || reverse || container.order != Order::Insertion;
+            if resumed.is_some() {
                 candidates.iter_mut().for_each(|candidate| candidate.sorts = None);
             }
             choose(&view, query, candidates, reader.snapshot.stats(container)?.items, keeps_order, is_narrowed)?

@@ -26,6 +26,8 @@ pub struct Stream<'a, T, E = Error> {
 pub(super) struct Context {
     pub budget: Budget,
     start: Position,
+    /// The source's frame when an operator above it starts it over.
+    restart: Vec<u8>,
     /// How many operators with frames are below.
     pub depth: usize,
 }
@@ -47,6 +49,15 @@ pub(super) fn count_frame(count: u64) -> Vec<u8> {
     frame
 }
 
+impl<T, E> Stream<'_, T, E> {
+    fn position_of_last_row(&self) -> Position {
+        let mut position = Position::default();
+        position.set_frame(0, self.context.restart.clone());
+        self.operator.save(true, &mut position);
+        position
+    }
+}
+
 impl<T, E> Iterator for Stream<'_, T, E> {
     type Item = Result<T, E>;
 
@@ -62,8 +73,13 @@ impl<T, E> Iterator for Stream<'_, T, E> {
 }
 
 impl<'a, T: Send + 'a, E: From<Error> + 'a> Stream<'a, T, E> {
-    pub(super) fn source(budget: &Budget, start: &Position, operator: impl Operator<T, E> + 'a) -> Stream<'a, T, E> {
-        let context = Context { budget: budget.clone(), start: start.clone(), depth: 1 };
+    pub(super) fn source(
+        budget: &Budget,
+        start: &Position,
+        restart: Vec<u8>,
+        operator: impl Operator<T, E> + 'a,
+    ) -> Stream<'a, T, E> {
+        let context = Context { budget: budget.clone(), start: start.clone(), restart, depth: 1 };
         Stream { operator: Box::new(operator), context, peeked: None, ended: false }
     }
 
@@ -74,7 +90,7 @@ impl<'a, T: Send + 'a, E: From<Error> + 'a> Stream<'a, T, E> {
         rows: impl Iterator<Item = Result<T, E>> + Send + 'a,
     ) -> Stream<'a, T, E> {
         let skip = start.frame(0).and_then(|mut frame| take_varint(&mut frame)).unwrap_or(0);
-        Stream::source(budget, start, Counted { rows, budget: budget.clone(), depth: 0, skip, pulled: 0 })
+        Stream::source(budget, start, Vec::new(), Counted { rows, budget: budget.clone(), depth: 0, skip, pulled: 0 })
     }
 
     pub fn budget(&self) -> &Budget {
@@ -84,11 +100,7 @@ impl<'a, T: Send + 'a, E: From<Error> + 'a> Stream<'a, T, E> {
     /// The position of the next row; nothing if there is none. The stream can still be read afterwards.
     pub fn continuation(&mut self) -> Result<Option<Position>, E> {
         self.peeked = self.next().transpose()?;
-        Ok(self.peeked.as_ref().map(|_| {
-            let mut position = Position::default();
-            self.operator.save(true, &mut position);
-            position
-        }))
+        Ok(self.peeked.as_ref().map(|_| self.position_of_last_row()))
     }
 
     /// The same rows, with the adapter's error type.
@@ -255,11 +267,8 @@ where
             let Some(parent) = self.input.next().transpose()? else { return Ok(None) };
             (self.children, self.given) = (Some((self.expand)(parent)?), 0);
             // The parent may have been deleted since, and then the next one is given whole.
-            skip = self.resume.take().map_or(0, |(parent, given)| {
-                let mut here = Position::default();
-                self.input.operator.save(true, &mut here);
-                if here == parent { given } else { 0 }
-            });
+            let resumed = self.resume.take().filter(|(parent, _)| *parent == self.input.position_of_last_row());
+            skip = resumed.map_or(0, |(_, given)| given);
         }
     }
 

@@ -439,18 +439,25 @@ fn check_query(reader: &Reader, container: &Container, model: &Model, random: &m
 
     let page_rows = 1 + random.below(random.ids) as usize;
     let (mut found, mut next) = (Vec::new(), Some(Position::default()));
+    let starts_over = random.one_in(8);
     while let Some(position) = next {
         let selection = reader.query(container, &query, &Position::from_bytes(&position.to_bytes())?)?;
         let mut rows =
             selection.items.project(|item| Ok(Some(item.body().to_record()))).filter(|body| Ok(accepts(body)));
         if !selection.sorted && !query.order.is_empty() {
-            rows = rows.sort(Some(page_rows + 1), |body, key| {
+            rows = rows.sort((!starts_over).then_some(page_rows + 1), |body, key| {
                 for field in &query.order {
                     let value = model::at(body, &field.path).map(|value| {
                         if let Value::Sequence(_) = value { Value::Sequence(Vec::new()) } else { value.clone() }
                     });
                     ordered::write_key(value.as_ref().map(Value::view), &ClassOrder::DEFAULT, field.descending, key);
                 }
+                Ok(())
+            });
+        }
+        if starts_over {
+            rows = rows.distinct(|body, key| {
+                key.extend(body.encode().as_bytes());
                 Ok(())
             });
         }
