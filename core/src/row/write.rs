@@ -51,6 +51,10 @@ impl RowPartition {
         &self.partition
     }
 
+    pub fn into_partition(self) -> Partition {
+        self.partition
+    }
+
     pub fn head(&self, reader: &Reader) -> Result<StoredRow<'_>> {
         let key = self.partition.head_key();
         let item = reader.stored(&self.container, &key)?;

@@ -1,0 +1,125 @@
+//! Secondary indexes and materialized views, as computed indexes of the core. So they see the writes of every API.
+//!
+//! A term is bytes: a value in its column's order, or a row's key in a view.
+
+use std::sync::Arc;
+
+use orrery_core::index::{Index, IndexKind};
+use orrery_core::schema::{Column, ColumnType, Schema, map_entries};
+use orrery_core::value::{RecordRef, Value, ValueRef};
+use orrery_core::{CompiledRule, Container, Rule, RuleCompiler};
+use serde::{Deserialize, Serialize};
+
+use super::settings::{IndexSettings, TableSettings};
+use super::table::view_key;
+use crate::language::ast::{IndexedPart, Operator};
+use crate::language::functions::{self, Similarity};
+use crate::language::types;
+
+const LANGUAGE: &str = "cql-terms";
+
+#[derive(Serialize, Deserialize)]
+enum Source {
+    Column(Column, Option<IndexedPart>),
+    ViewKey(Schema),
+}
+
+pub struct TermCompiler;
+
+impl RuleCompiler for TermCompiler {
+    fn language(&self) -> &'static str {
+        LANGUAGE
+    }
+
+    fn compile(&self, source: &str) -> Result<Arc<dyn CompiledRule>, String> {
+        Ok(match serde_json::from_str(source).map_err(|error| error.to_string())? {
+            Source::Column(column, part) => Arc::new(ColumnTerms(column, part)),
+            Source::ViewKey(schema) => Arc::new(ViewTerms(Container::with_schema("", schema))),
+        })
+    }
+}
+
+struct ColumnTerms(Column, Option<IndexedPart>);
+
+impl CompiledRule for ColumnTerms {
+    fn terms(&self, body: RecordRef<'_>) -> Result<Vec<Value>, String> {
+        let ColumnTerms(Column { name, column_type, .. }, part) = self;
+        let Some(value) = body.get(name) else { return Ok(Vec::new()) };
+        let term = |key, value| term(column_type, *part, key, value);
+        Ok(match (part, column_type) {
+            (None | Some(IndexedPart::Full), _) => vec![term(value, value)],
+            (_, ColumnType::Map { .. }) => map_entries(value).map(|(key, value)| term(key, value)).collect(),
+            _ => value.parts().map(|element| term(element, element)).collect(),
+        })
+    }
+}
+
+/// The term of a value, of a map's key, or of both.
+pub fn term(column_type: &ColumnType, part: Option<IndexedPart>, key: ValueRef<'_>, value: ValueRef<'_>) -> Value {
+    let parts = types::parts(column_type);
+    Value::Bytes(match part {
+        None | Some(IndexedPart::Full) => column_type.ordered(value),
+        Some(IndexedPart::Keys) => parts[0].ordered(key),
+        Some(IndexedPart::Values) => parts[parts.len() - 1].ordered(value),
+        Some(IndexedPart::Entries) => [parts[0].ordered(key), parts[1].ordered(value)].concat(),
+    })
+}
+
+struct ViewTerms(Container);
+
+impl CompiledRule for ViewTerms {
+    fn terms(&self, body: RecordRef<'_>) -> Result<Vec<Value>, String> {
+        match self.0.key_of(body) {
+            Ok(key) => Ok(vec![Value::Bytes(key.bytes().to_vec())]),
+            Err(orrery_core::Error::TooLarge(reason)) => Err(reason),
+            // A row without a value for one of the key's columns is not in the view.
+            Err(_) => Ok(Vec::new()),
+        }
+    }
+}
+
+/// The name of a view's index, which no secondary index can have.
+pub fn view_index(view: &str) -> String {
+    format!("view {view}")
+}
+
+/// Makes the container's indexes those that the settings ask for, and leaves those of other APIs alone.
+pub fn define(container: &mut Container, settings: &TableSettings) {
+    let Some(schema) = &container.schema else { return };
+    let columns = settings.indexes.iter().filter_map(|index| {
+        let column = schema.key_columns().chain(&schema.regular).find(|column| column.name == index.field)?;
+        let is_searched = !types::is_float_vector(&column.column_type) || index.class.is_none();
+        is_searched.then(|| (index.name.clone(), Source::Column(column.clone(), index.part)))
+    });
+    let views = settings.views.iter().map(|view| (view_index(&view.name), Source::ViewKey(view_key(schema, view))));
+    let wanted = columns.chain(views).map(|(name, source)| {
+        let source = serde_json::to_string(&source).expect("a schema is JSON");
+        Index::new(&name, IndexKind::Computed(Rule::new(LANGUAGE, source)))
+    });
+    container.indexes.retain(|index| !matches!(&index.kind, IndexKind::Computed(rule) if rule.language == LANGUAGE));
+    container.indexes.extend(wanted);
+}
+
+impl IndexSettings {
+    /// Whether the index answers a test of its column, or of one entry of it.
+    pub fn supports(&self, column_type: &ColumnType, operator: Operator, is_entry: bool) -> bool {
+        use ColumnType::{Date, Inet, Instant, Time, TimeUuid, Uuid};
+        let is_attached = self.class.is_some();
+        match (self.part, operator) {
+            (Some(IndexedPart::Entries), Operator::Equal) => is_entry,
+            (None | Some(IndexedPart::Full), Operator::Equal) => {
+                !is_entry && !(is_attached && types::is_float_vector(column_type))
+            }
+            (Some(IndexedPart::Values), Operator::Contains) | (Some(IndexedPart::Keys), Operator::ContainsKey) => true,
+            (None, slice) if slice.is_slice() && is_attached => {
+                functions::is_numeric(column_type)
+                    || matches!(column_type, Date | Inet | Instant | Time | TimeUuid | Uuid)
+            }
+            _ => false,
+        }
+    }
+
+    pub fn similarity(&self) -> Similarity {
+        self.options.get("similarity_function").and_then(|name| Similarity::named(name)).unwrap_or_default()
+    }
+}
