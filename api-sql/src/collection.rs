@@ -68,7 +68,13 @@ impl PartitionKey {
         key.ok_or_else(|| Error::bad_request("The partition key must be a JSON array of primitive values."))
     }
 
-    pub fn of(array: ValueRef<'_>) -> Option<PartitionKey> {
+    fn of(array: ValueRef<'_>) -> Option<PartitionKey> {
+        // This is how the Python SDK writes a key of no values.
+        let array = array
+            .as_sequence()?
+            .get(0)
+            .filter(|only| only.as_sequence().is_some_and(|inner| inner.is_empty()))
+            .unwrap_or(array);
         let component = |value| match value {
             ValueRef::Record(record) => record.is_empty().then_some(None),
             ValueRef::Sequence(_) => None,

@@ -17,6 +17,7 @@ mod wire;
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use orrery_core::RuleCompiler;
 use orrery_core::catalog::ContainerId;
@@ -32,13 +33,20 @@ pub struct SqlAdapter {
     context: Arc<Context>,
     collections: quick_cache::sync::Cache<ContainerId, Arc<Collection>>,
     cursors: Cursors,
+    /// The highest log number in any session token so far.
+    highest_issued_lsn: AtomicU64,
 }
 
 impl Adapter for SqlAdapter {
     const API: Api = Api::Sql;
 
     fn new(context: Arc<Context>) -> Self {
-        Self { context, collections: quick_cache::sync::Cache::new(CACHED_COLLECTIONS), cursors: Cursors::default() }
+        Self {
+            context,
+            collections: quick_cache::sync::Cache::new(CACHED_COLLECTIONS),
+            cursors: Cursors::default(),
+            highest_issued_lsn: AtomicU64::new(0),
+        }
     }
 
     fn compilers() -> Vec<Arc<dyn RuleCompiler>> {

@@ -14,7 +14,6 @@ use orrery_net::json;
 use super::Call;
 use super::documents::Target;
 use super::feeds::feed;
-use super::session::set_session;
 use crate::auth::parse_date;
 use crate::collection::{Collection, Extent, range_gone};
 use crate::error::{Error, Result};
@@ -86,7 +85,7 @@ pub async fn read(call: &Call<'_>, target: &Target) -> Result<Reply> {
             Feed { reader, collection, extent: &extent, range, start, head, page_size, rows: vec![b'['], count: 0 };
         let last = if has_all_versions { page.all_versions()? } else { page.latest_versions()? };
         let mut reply = page.into_reply()?.with(&header::ETAG, format_args!("\"{last}\""));
-        set_session(&mut reply, collection, &[(range.id, head)]);
+        call.set_session(&mut reply, collection, &[(range.id, head)]);
         Ok(reply)
     });
     reading.await

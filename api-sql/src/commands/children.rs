@@ -5,11 +5,11 @@ use orrery_core::{Catalog, CatalogEdit};
 use orrery_net::http::{Method, StatusCode};
 
 use super::{Call, databases, find_container, find_database};
+use crate::auth;
 use crate::error::{Error, Result, substatus};
 use crate::resources::children::{Child, Family, Permission, Script};
 use crate::resources::{Properties, read_properties, text};
 use crate::wire::{Kind, Link, Reply, Rid};
-use crate::{auth, scripts};
 
 pub async fn handle(call: &Call<'_>, kind: Kind) -> Result<Reply> {
     let catalog = call.store.catalog();
@@ -91,11 +91,8 @@ async fn write(call: &Call<'_>, kind: Kind) -> Result<Reply> {
     match kind {
         Kind::Users => {}
         Kind::Permissions => _ = Link::parse(&Permission::read(&properties)?.resource)?,
-        _ => {
-            let script = Script::read(kind, &properties)?;
-            call.budget.set_timeout(Some(scripts::TIME_LIMIT));
-            call.store.blocking(|| scripts::check_syntax(&script.body, &call.budget)).await?;
-        }
+        // As in Azure, a script is compiled only when it is run.
+        _ => _ = Script::read(kind, &properties)?,
     }
     let change = |family: &Family, annotations: &mut Annotations| {
         let replaced = match call.link.feed {

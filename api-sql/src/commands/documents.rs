@@ -6,7 +6,6 @@ use orrery_core::query::{Position, Query};
 use orrery_core::{Committed, Transaction};
 use orrery_net::http::{Method, StatusCode};
 
-use super::session::{check_session, set_session};
 use super::{Call, batch, change_feed, plans, queries, scripting};
 use crate::collection::{Collection, Extent, PartitionKey, key_mismatch};
 use crate::error::{Error, Result};
@@ -100,11 +99,11 @@ async fn read(call: &Call<'_>, target: &Target) -> Result<Reply> {
     let (collection, name) = (&*target.collection, ItemName::in_link(&call.link));
     let operation = operation(call, target, Action::Read(name));
     let reading = call.store.read(&call.budget, |reader| {
-        check_session(&call.options, reader, &collection.container)?;
+        call.check_session(reader, &collection.container)?;
         let outcome = operation.read(reader, collection, name)?;
         let range = collection.container.range_of(outcome.item.hash());
         let mut reply = show(collection, &outcome, outcome.shows_item());
-        set_session(&mut reply, collection, &[(range.id, reader.head(&collection.container, range)?)]);
+        call.set_session(&mut reply, collection, &[(range.id, reader.head(&collection.container, range)?)]);
         Ok(reply)
     });
     reading.await
@@ -123,7 +122,7 @@ pub fn written(call: &Call<'_>, collection: &Collection, outcome: &Outcome, comm
     let mut reply = show(collection, outcome, outcome.shows_item() && !call.options.wants_no_body());
     let range = collection.container.range_of(outcome.item.hash()).id;
     if let Some((_, range, lsn)) = committed.positions.iter().find(|(_, written, _)| *written == range) {
-        set_session(&mut reply, collection, &[(*range, *lsn)]);
+        call.set_session(&mut reply, collection, &[(*range, *lsn)]);
     }
     reply
 }

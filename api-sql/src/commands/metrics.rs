@@ -96,7 +96,9 @@ impl IndexUse {
         while let Some(condition) = pending.pop() {
             match condition {
                 Condition::All(parts) | Condition::Any(parts) => pending.extend(parts),
-                Condition::Within(path, _) if run.access == Some(Access::Scan) => found.potential.push(spec(&path)),
+                Condition::Within(path, _) if !collection.container.indexes.iter().any(|index| index.covers(&path)) => {
+                    found.potential.push(spec(&path))
+                }
                 _ => {}
             }
         }

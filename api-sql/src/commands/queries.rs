@@ -2,17 +2,18 @@
 
 use std::time::Instant;
 
+use orrery_core::partition::HashRange;
 use orrery_core::{ByteRange, Usage};
 use orrery_net::http::Method;
 
 use super::documents::Target;
 use super::feeds::feed;
 use super::plans::{Plan, hash_spans};
-use super::session::{check_session, heads, set_session};
+use super::session::heads;
 use super::{Call, TIME_LIMIT, metrics};
 use crate::collection::{Collection, Extent};
 use crate::error::{Error, Result};
-use crate::language::ast::{Direction, Expr, Kind as Syntax, Selection};
+use crate::language::ast::{Direction, Expr, Kind as Syntax};
 use crate::query::cursors::CursorKey;
 use crate::query::{Prepared, Run};
 use crate::resources::definition::Definition;
@@ -41,10 +42,10 @@ pub async fn answer(call: &Call<'_>, target: &Target) -> Result<Reply> {
         }
         None => {
             let reading = call.store.read(&call.budget, |reader| {
-                check_session(&call.options, reader, &collection.container)?;
+                call.check_session(reader, &collection.container)?;
                 let mut run = query.run(reader, collection, &extent, &paging, token.is_some())?;
                 let mut reply = page(&mut run)?;
-                set_session(&mut reply, collection, &heads(reader, &collection.container, &extent)?);
+                call.set_session(&mut reply, collection, &heads(reader, &collection.container, &extent)?);
                 Ok::<_, Error>((reply, run))
             });
             reading.await?
@@ -98,28 +99,28 @@ fn check_order(query: &Prepared, collection: &Collection) -> Result<()> {
 
 /// A query that names no key or range is answered whole, if the client allows it to cross partitions.
 ///
-/// Over several ranges, searches and lists of aggregates go back with their plan as they do in Azure, because SDKs put
-/// limits on those which an application should meet here too.
+/// Over several ranges, Azure hands an SDK the plan of a query whose answers must be merged, and the SDK's own limits
+/// then apply. So does this server, except for `ORDER BY` and `GROUP BY`, which it merges better than some SDKs can.
 fn check_fan_out(call: &Call<'_>, target: &Target, query: &Prepared, extent: &Extent) -> Result<()> {
     let (options, collection) = (&call.options, &*target.collection);
-    let is_aimed = target.key.is_some() || options.range_id().text.or(options.end_hash().text).is_some();
+    let is_aimed = target.key.as_ref().is_some_and(|key| !key.0.is_empty())
+        || options.range_id().text.or(options.end_hash().text).is_some();
     if is_aimed || call.method == Method::GET || !extent.is_whole() {
         return Ok(());
     }
-    let select = &query.statement.select;
-    let lists_aggregates =
-        query.block.grouping.is_some() && select.group_by.is_empty() && matches!(select.selection, Selection::List(_));
-    let is_for_client = query.block.is_search() || lists_aggregates;
-    if options.cross_partition().is_true() && !is_for_client {
+    let is_for_client = options.sdk_capabilities().text.is_some() && is_merged_by_sdk(query);
+    let may_cross = options.cross_partition().is_true() || collection.definition.has_system_key();
+    if may_cross && !is_for_client {
         return Ok(());
     }
     let spans = hash_spans(&query.block, collection);
-    let touched = collection.container.ranges.iter().filter(|range| {
+    let overlaps = |range: &&HashRange| {
         spans.iter().any(|span| !ByteRange::prefix(&span.prefix).intersect(&range.hashes()).is_empty())
-    });
-    if touched.count() <= 1 {
+    };
+    let names_one_key = spans.len() <= 1 && spans.iter().all(|span| !span.prefix.is_empty());
+    if names_one_key || may_cross && collection.container.ranges.iter().filter(overlaps).count() <= 1 {
         Ok(())
-    } else if options.cross_partition().is_true() {
+    } else if may_cross {
         let message = "The provided cross partition query can not be directly served by the gateway. The SDK runs it by its plan.";
         Err(Error::bad_request(message).with_plan(Plan::new(query, target)?.text))
     } else {
@@ -128,4 +129,10 @@ fn check_fan_out(call: &Call<'_>, target: &Target, query: &Prepared, extent: &Ex
              true, specify x-ms-documentdb-partitionkey, or revise your query to avoid this exception.",
         ))
     }
+}
+
+fn is_merged_by_sdk(Prepared { statement, block, .. }: &Prepared) -> bool {
+    let select = &statement.select;
+    let merges = block.grouping.is_some() || block.distinct || block.limit.is_some() && select.order_by.is_empty();
+    block.reads_items_itself() && (block.is_search() || merges && select.group_by.is_empty())
 }

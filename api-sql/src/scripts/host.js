@@ -24,8 +24,6 @@ Object.defineProperty(globalThis, "__host", { value: {} });
     return loaded;
   };
 
-  __host.check = (source) => void compile(source);
-
   __host.define = (text) => {
     const [name, source] = JSON.parse(text);
     functions.set(name, __host.load(source));

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use engine::Engine;
 pub use functions::UserFunctions;
-use orrery_core::{Budget, Transaction};
+use orrery_core::Transaction;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -45,12 +45,6 @@ pub struct Effects {
     pub request_body: Option<String>,
     pub response_body: Option<String>,
     pub log: String,
-}
-
-/// Fails unless the source is a function.
-pub fn check_syntax(source: &str, budget: &Budget) -> Result<()> {
-    let engine = Engine::new(budget)?;
-    engine.call("check", source).map(drop)
 }
 
 /// Runs a procedure or trigger and all its callbacks, within one logical partition.

@@ -86,6 +86,7 @@ options! {
     is_plan = "x-ms-cosmos-is-query-plan-request",
     query_features = "x-ms-cosmos-supported-query-features",
     cross_partition = "x-ms-documentdb-query-enablecrosspartition",
+    sdk_capabilities = "x-ms-cosmos-sdk-supportedcapabilities",
     page_size = "x-ms-max-item-count",
     continuation = "x-ms-continuation",
     query_metrics = "x-ms-documentdb-populatequerymetrics",

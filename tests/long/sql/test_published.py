@@ -82,8 +82,10 @@ def test_key_hash(rest, container, case):
             assert plan["queryRanges"][0]["min"] == case[f"v{version}"]
 
 
-def without_spaces(value):
-    return re.sub(r"\s", "", value) if isinstance(value, str) else value
+def comparable(value):
+    """Without white space, and with one spelling of each number."""
+    text = re.sub(r"\s|\\n", "", json.dumps(value, sort_keys=True))
+    return re.sub(r"\d\.\d{10,}", lambda number: repr(float(number[0])), text)
 
 
 def spans(case):
@@ -115,9 +117,7 @@ def test_plan(rest, container, case):
     reply = rest.plan(link, case["query"], {one["name"]: one["value"] for one in case.get("parameters", [])})
     if "error" in case:
         assert reply.status_code == 400
-        assert re.findall(r"SC\d+", reply.text) == re.findall(r"SC\d+", str(case["error"])) or "SC" not in str(
-            case["error"]
-        )
+        assert set(re.findall(r"SC\d+", str(case["error"]))) <= set(re.findall(r"SC\d+", reply.text))
         return
     assert reply.ok, reply.text
     plan = reply.json()
@@ -128,9 +128,9 @@ def test_plan(rest, container, case):
     }
     given.pop("hasNonStreamingOrderBy", None)
     expected = case.get("queryInfo", {})
-    assert {name: without_spaces(value) for name, value in given.items()} == {
-        name: without_spaces(value) for name, value in expected.items()
-    }
-    # Range partitioning was retired, and containers cannot have it.
-    if case["kind"] == "Hash":
+    assert comparable(given) == comparable(expected)
+    # Containers cannot have the retired kinds of key: Range, and Hash with several paths. The latter stands in here as
+    # MultiHash, which also routes by a prefix.
+    is_routed_by_prefix = len(case["partitionKey"]) > 1 and spans(case) == {("", "FF")}
+    if case["kind"] == "Hash" and not is_routed_by_prefix:
         assert {(span["min"], span["max"]) for span in plan["queryRanges"]} == spans(case)

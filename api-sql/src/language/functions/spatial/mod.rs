@@ -1,19 +1,17 @@
 //! Spatial functions over GeoJSON.
 //!
-//! For geography, distances and areas are geodesic on WGS 84, and an edge is a great circle: it is cut into short
-//! straight pieces before shapes are compared. For geometry, everything is planar.
+//! For geography, distances and areas are on the [`ellipsoid`], and an edge is an arc: it is cut into short straight
+//! pieces before shapes are compared. For geometry, everything is planar.
 
-use geo::line_measures::Densify;
+mod ellipsoid;
+
 use geo::{
-    Area, Closest, Coord, CoordsIter, Distance, Euclidean, Geodesic, GeodesicArea, Geometry, Haversine,
-    HaversineClosestPoint, Intersects, LineString, Orient, Point, Polygon, Relate, Validation, orient::Direction,
+    Area, Closest, Coord, CoordsIter, Distance, Euclidean, Geometry, HaversineClosestPoint, Intersects, LineString,
+    Point, Polygon, Relate, Validation,
 };
 use orrery_core::value::{Record, Value, ValueRef};
 
 use super::{Function, Routine, Site, prepared};
-
-/// Bounds how far a straight piece strays from its great circle to some tens of metres.
-const LONGEST_PIECE_METRES: f64 = 50_000.0;
 
 pub const FUNCTIONS: &[Function] = &[
     prepared("ST_AREA", 1..=1, |site| single(site, |space, shape| Some(space.area(&shape.ok()?).into()))),
@@ -93,7 +91,7 @@ impl Space {
         let line = LineString(list(value, |at| self.position(at))?);
         match self {
             _ if line.0.len() < 2 => Err("A line must have at least two positions."),
-            Space::Geography => Ok(Haversine.densify(&line, LONGEST_PIECE_METRES)),
+            Space::Geography => Ok(ellipsoid::densified(&line)),
             Space::Geometry => Ok(line),
         }
     }
@@ -108,13 +106,14 @@ impl Space {
         if !polygon.is_valid() {
             return Err("A polygon's rings must have three distinct points, and must not cross.");
         }
-        Ok(polygon.orient(Direction::Default))
+        Ok(polygon)
     }
 
     fn area(self, shape: &Geometry) -> f64 {
-        match self {
-            Space::Geography => shape.geodesic_area_signed().abs(),
-            Space::Geometry => shape.unsigned_area(),
+        match (self, shape) {
+            (Space::Geography, Geometry::Polygon(polygon)) => ellipsoid::area(polygon),
+            (Space::Geography, Geometry::MultiPolygon(polygons)) => polygons.iter().map(ellipsoid::area).sum(),
+            _ => shape.unsigned_area(),
         }
     }
 
@@ -123,14 +122,14 @@ impl Space {
         fn from_corners<'a>(of: &'a Geometry, to: &'a Geometry) -> impl Iterator<Item = f64> + 'a {
             of.coords_iter().map(Point).filter_map(|corner| match to.haversine_closest_point(&corner) {
                 Closest::Intersection(nearest) | Closest::SinglePoint(nearest) => {
-                    Some(Geodesic.distance(corner, nearest))
+                    Some(ellipsoid::distance(corner.0, nearest.0))
                 }
                 Closest::Indeterminate => None,
             })
         }
         match (self, a, b) {
             (Space::Geometry, ..) => Some(Euclidean.distance(a, b)),
-            (_, Geometry::Point(a), Geometry::Point(b)) => Some(Geodesic.distance(*a, *b)),
+            (_, Geometry::Point(a), Geometry::Point(b)) => Some(ellipsoid::distance(a.0, b.0)),
             _ if a.intersects(b) => Some(0.0),
             _ => from_corners(a, b).chain(from_corners(b, a)).reduce(f64::min),
         }
