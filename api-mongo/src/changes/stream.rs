@@ -1,0 +1,246 @@
+//! `$changeStream`: from what a [`Follower`] finds to the events that clients see.
+
+use std::sync::Arc;
+
+use orrery_core::feed::Event;
+use orrery_core::value::{Record, Value};
+use orrery_core::{Container, Item, Reader};
+
+use super::difference;
+use super::follower::{Follower, Occurrence, Scope};
+use super::journal::{Entry, namespace_record};
+use super::token::{Phase, Token, from_timestamp, to_timestamp};
+use crate::collection::{self, Collection, Namespace};
+use crate::error::{Result, bail, error};
+use crate::language::arguments::Arguments;
+use crate::language::context::Context;
+use crate::language::document::Document;
+use crate::language::pipeline::{Step, split_stage};
+use crate::language::types::{AsBson, Bson, date, record, timestamp};
+use crate::mapping;
+use crate::state::Snapshots;
+
+#[derive(Clone)]
+pub struct ChangeStream {
+    pub follower: Follower,
+    after: Image,
+    before: Image,
+    is_expanded: bool,
+    steps: Arc<[Step]>,
+}
+
+/// Which version of the document an update's event carries.
+#[derive(Clone, Copy, PartialEq)]
+enum Image {
+    Off,
+    Current,
+    WhenAvailable,
+    Required,
+}
+
+impl Image {
+    fn parse(options: &mut Arguments, name: &str) -> Result<Image> {
+        Ok(match (options.optional::<String>(name)?.as_deref(), name) {
+            (None, _) | (Some("default"), "fullDocument") | (Some("off"), "fullDocumentBeforeChange") => Image::Off,
+            (Some("updateLookup"), "fullDocument") => Image::Current,
+            (Some("whenAvailable"), _) => Image::WhenAvailable,
+            (Some("required"), _) => Image::Required,
+            (Some(other), _) => {
+                bail!(BadValue, "Enumeration value '{other}' for field '$changeStream.{name}' is not a valid value.")
+            }
+        })
+    }
+}
+
+impl ChangeStream {
+    /// `namespace` has an empty name for a stream on a database.
+    pub fn open(
+        reader: &Reader,
+        namespace: &Namespace,
+        spec: &Value,
+        stages: &[Value],
+        context: &Context,
+    ) -> Result<ChangeStream> {
+        let mut options = Arguments::of("$changeStream", spec, 50808)?;
+        let scope =
+            match (options.flag("allChangesForCluster")?, namespace.database == "admin", namespace.name.is_empty()) {
+                (true, true, true) => Scope::Account,
+                (true, ..) => bail!(InvalidOptions, "'allChangesForCluster' is only allowed on the 'admin' database"),
+                (false, true, _) => {
+                    bail!(InvalidNamespace, "$changeStream may not be opened on the internal admin database")
+                }
+                (false, false, true) => Scope::Database(namespace.database.to_string()),
+                (false, false, false) => {
+                    Collection::find(reader.catalog(), namespace).map(|_| Scope::Collection(namespace.clone()))?
+                }
+            };
+        let mut token = |name| options.optional::<Value>(name)?.as_ref().map(Token::parse).transpose();
+        let position = match (
+            token("resumeAfter")?,
+            token("startAfter")?,
+            options.take("startAtOperationTime").as_ref().bson(),
+        ) {
+            (None, None, Bson::Missing) => Follower::present(reader),
+            (None, None, Bson::Timestamp(time)) => Follower::position_at(from_timestamp(time), reader.catalog()),
+            (None, None, _) => {
+                bail!(TypeMismatch, "BSON field '$changeStream.startAtOperationTime' must be a timestamp")
+            }
+            (Some(Token { phase: Phase::Invalidated, .. }), None, Bson::Missing) => {
+                bail!(
+                    InvalidResumeToken,
+                    "Attempting to resume a change stream using 'resumeAfter' is not allowed from an invalidate notification."
+                )
+            }
+            (None, Some(token @ Token { phase: Phase::Invalidated, .. }), Bson::Missing) => {
+                Token { phase: Phase::Running, ..token }
+            }
+            (Some(token), None, Bson::Missing) | (None, Some(token), Bson::Missing) => token,
+            _ => bail!(40674, "Only one type of resume option is allowed, but multiple were found."),
+        };
+        let stream = ChangeStream {
+            follower: Follower::new(scope, position, reader.catalog()),
+            after: Image::parse(&mut options, "fullDocument")?,
+            before: Image::parse(&mut options, "fullDocumentBeforeChange")?,
+            is_expanded: options.flag("showExpandedEvents")?,
+            steps: stages.iter().map(|stage| step(stage, context)).collect::<Result<_>>()?,
+        };
+        options.finish().map(|()| stream)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.follower.position.phase == Phase::Invalidated
+    }
+
+    /// Offers the new events until `take` declines one.
+    pub fn poll(
+        &mut self,
+        reader: &Reader,
+        earlier: &Snapshots,
+        mut take: impl FnMut(&Document) -> Result<bool>,
+    ) -> Result<()> {
+        let mut follower = self.follower.clone();
+        let mut offer = |token: Token, event: Option<Record>| {
+            let event = event.map_or(Ok(None), |event| self.reshape(token, event))?;
+            event.map_or(Ok(true), |event| take(&event))
+        };
+        follower.follow(reader, earlier, |token, occurrence| match occurrence {
+            Occurrence::Item(container, namespace, event) => {
+                offer(token, Some(self.item_event(reader, token, container, namespace, &event)?))
+            }
+            Occurrence::Catalog(entry) => offer(token, self.catalog_event(token, entry)),
+        })?;
+        let last = Token { phase: Phase::Invalidated, ..follower.position };
+        if follower.position.phase == Phase::Ending && offer(last, Some(header(last, "invalidate")))? {
+            follower.position = last;
+        }
+        self.follower = follower;
+        Ok(())
+    }
+
+    fn reshape(&self, token: Token, event: Record) -> Result<Option<Document>> {
+        let event = self
+            .steps
+            .iter()
+            .try_fold(Some(event.into()), |event, step| event.map_or(Ok(None), |event| step.apply(event)))?;
+        if event.as_ref().is_some_and(|event| event.root().get("_id") != Some(token.to_value().view())) {
+            let error = error!(
+                ChangeStreamFatalError,
+                "Encountered an event whose _id field, which contains the resume token, was modified by the pipeline"
+            );
+            return Err(error.labelled("NonResumableChangeStreamError"));
+        }
+        Ok(event)
+    }
+
+    fn item_event(
+        &self,
+        reader: &Reader,
+        token: Token,
+        container: &Arc<Container>,
+        namespace: &Namespace,
+        change: &Event,
+    ) -> Result<Record> {
+        let show = |item: &Item| mapping::show_body(item.body());
+        let (before, after) = (change.before.as_ref().map(show), change.after.as_ref().map(show));
+        let versions = before.as_ref().zip(after.as_ref());
+        let description = versions.and_then(|(before, after)| {
+            difference::describe(before.view(), after.view(), &change.note, self.is_expanded)
+        });
+        let (kind, item) = match (&change.before, &change.after) {
+            (None, Some(item)) => ("insert", item),
+            (Some(_), Some(item)) => (if description.is_some() { "update" } else { "replace" }, item),
+            (Some(item), None) => ("delete", item),
+            (None, None) => unreachable!("an event has a version"),
+        };
+        // The log always has both versions, but MongoDB shows them only where the collection asks for that.
+        let image =
+            |asked, version: Record| match Collection::of(container)?.options.get("changeStreamPreAndPostImages") {
+                Some(_) => Ok(Value::from(version)),
+                None if asked == Image::Required => {
+                    bail!(47, "Change stream was configured to require images, but {namespace} does not record them")
+                }
+                None => Ok(Value::Null),
+            };
+        let mut event = header(token, kind);
+        if self.is_expanded {
+            event.push("collectionUUID", collection::uuid(container.id));
+        }
+        match (after, self.after) {
+            (Some(after), _) if description.is_none() => event.push("fullDocument", after),
+            (None, _) | (_, Image::Off) => {}
+            (Some(_), Image::Current) => {
+                let current =
+                    reader.catalog().container_by_id(container.id).map(|it| reader.get(it, &item.key())).transpose()?;
+                event.push("fullDocument", current.flatten().map_or(Value::Null, |current| show(&current).into()));
+            }
+            (Some(after), asked) => event.push("fullDocument", image(asked, after)?),
+        }
+        event.push("ns", namespace_record(namespace));
+        event.push("documentKey", document_key(container, item));
+        event.0.extend(description.map(|description| ("updateDescription".into(), description.into())));
+        if let Some(before) = before.filter(|_| self.before != Image::Off) {
+            event.push("fullDocumentBeforeChange", image(self.before, before)?);
+        }
+        Ok(event)
+    }
+
+    fn catalog_event(&self, token: Token, entry: &Entry) -> Option<Record> {
+        if !self.is_expanded && !matches!(entry.kind.as_str(), "drop" | "rename" | "dropDatabase") {
+            return None;
+        }
+        let mut event = header(token, &entry.kind).with("ns", namespace_record(&entry.namespace));
+        event.0.extend(entry.target().map(|target| ("to".into(), namespace_record(&target).into())));
+        if self.is_expanded {
+            event.0.extend(entry.container.map(|id| ("collectionUUID".into(), collection::uuid(id))));
+            event.0.extend(
+                (!entry.description.is_empty())
+                    .then(|| ("operationDescription".into(), entry.description.clone().into())),
+            );
+        }
+        Some(event)
+    }
+}
+
+fn step(stage: &Value, context: &Context) -> Result<Step> {
+    let (name, spec) = split_stage(stage)?;
+    match Step::parse(name, spec, context)? {
+        Some(step) => Ok(step),
+        None if crate::language::pipeline::is_stage(name) => {
+            bail!(IllegalOperation, "{name} is not permitted in a $changeStream pipeline")
+        }
+        None => bail!(40324, "Unrecognized pipeline stage name: '{name}'"),
+    }
+}
+
+fn header(token: Token, kind: &str) -> Record {
+    let (cluster_time, wall_time) = (timestamp(to_timestamp(token.time)), date(token.time.time().millis()));
+    record! { "_id": token.to_value(), "operationType": kind, "clusterTime": cluster_time, "wallTime": wall_time }
+}
+
+fn document_key(container: &Container, item: &Item) -> Record {
+    let shard_key = container.partition_key.iter().filter(|path| !path.is_id());
+    let fields = shard_key.filter_map(|path| {
+        Some((mapping::shown_path(path).to_string(), mapping::show(path.get(item.body())?).into_value()))
+    });
+    fields.collect::<Record>().with("_id", mapping::show(item.id()).into_value())
+}
