@@ -23,6 +23,7 @@ use crate::value::{ClassOrder, Path};
 /// Unique within a container, and never used twice.
 pub type IndexId = u32;
 
+/// Its term is the partition's hash, and its value the partition.
 pub(crate) const BY_PARTITION: IndexId = 0;
 /// Kept by the engine, which alone knows an item's log number.
 pub(crate) const BY_POSITION: IndexId = 1;

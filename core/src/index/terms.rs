@@ -73,7 +73,10 @@ impl Indexed {
         let capacity = if all_paths { (item.size_bytes() * 2).min(8192) } else { 0 };
         let mut entries = Entries::with_capacity(capacity);
         if container.order == Order::Insertion && !container.partition_key.is_empty() {
-            entries.push(&[&BY_PARTITION.to_be_bytes(), item.hash(), item.order_key()].concat(), Some(&[]));
+            entries.push(
+                &[&BY_PARTITION.to_be_bytes(), item.hash(), item.order_key()].concat(),
+                Some(item.partition_bytes()),
+            );
         }
         graph::push_entries(item, &mut entries);
         Indexed { entries, ..Indexed::default() }

@@ -229,16 +229,13 @@ fn describe(container: &Container, candidate: &Candidate) -> Access {
     candidate.legs.iter().map(index).collect::<Option<_>>().map_or(Access::Range, Access::Index)
 }
 
-/// Counts a partition's entries, if they can stand for its live items. Partitions that share a hash count as one.
+/// Counts a partition's entries, if they can stand for its live items.
 pub(super) fn count_by_index(
     reader: &Reader,
     container: &Arc<Container>,
     partition: &Partition,
 ) -> Result<Option<u64>> {
-    if container.order != Order::Insertion
-        || container.partitioner != crate::partition::Partitioner::HashV2
-        || reader.has_due_items(container)?
-    {
+    if container.order != Order::Insertion || reader.has_due_items(container)? {
         return Ok(None);
     }
     let leg = Leg {
@@ -247,7 +244,10 @@ pub(super) fn count_by_index(
         spans: vec![Span::point(partition.hash())],
     };
     let candidate = Candidate { legs: vec![leg], sorts: None, selects: true };
-    access::entries(&reader.view(container, true), &candidate, None)
-        .try_fold(0, |count, entry| entry.map(|_| count + 1))
-        .map(Some)
+    let mut count = 0;
+    for entry in access::entries(&reader.view(container, true), &candidate, None) {
+        // Partitions may share a hash, as two integers do that round to one float.
+        count += u64::from(entry?.1.value.starts_with(partition.bytes()));
+    }
+    Ok(Some(count))
 }

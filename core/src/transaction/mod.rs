@@ -141,15 +141,15 @@ impl Transaction {
 
     /// The reply that an earlier commit kept under this retry token. The transaction depends on it.
     pub fn receipt(&mut self, token: &[u8]) -> Result<Option<ByteView>> {
-        let receipt = self.mark(&Subject::new(SubjectKind::Receipt, 0, token))?;
+        let receipt = self.mark(&receipt_subject(token))?;
         Ok(receipt.map(|receipt| receipt.slice(size_of::<Stamp>()..)))
     }
 
-    /// Commits a reply along with the writes, for 30 minutes at least. A token takes 512 bytes at most.
+    /// Commits a reply along with the writes, for 30 minutes at least.
     pub fn keep_receipt(&mut self, token: &[u8], reply: &[u8]) {
         let until = Stamp::at(self.now().plus_seconds(RECEIPT_LIFE_SECONDS));
         let receipt = ByteView::fused(&until.0.to_be_bytes(), reply);
-        self.marks.insert(Subject::new(SubjectKind::Receipt, 0, token), Some(receipt));
+        self.marks.insert(receipt_subject(token), Some(receipt));
     }
 
     /// Roughly the memory that its writes take.
@@ -386,4 +386,10 @@ impl Transaction {
 
 fn claim_subject(container: &Container, claim: &Claim) -> Subject {
     Subject::new(SubjectKind::Claim, container.id, &claim.key)
+}
+
+fn receipt_subject(token: &[u8]) -> Subject {
+    let mut token = token.to_vec();
+    crate::key::shorten(&mut token);
+    Subject::new(SubjectKind::Receipt, 0, &token)
 }

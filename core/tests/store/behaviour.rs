@@ -276,3 +276,57 @@ async fn a_point_read_of_a_kilobyte_costs_one_unit_and_indexing_makes_writes_dea
     }
     assert_eq!(charges, [(1.0, 4.95), (1.0, 5.55)]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_trimmed_log_says_so_and_the_latest_versions_outlive_it() {
+    let (store, container, folder) = fresh(|container| container.log_retention_seconds = 0).await;
+    for round in 0..3i64 {
+        put_all(&store, &container, (0..5i64).map(|id| Record::new().with(ID, id).with("round", round))).await.unwrap();
+    }
+    store.close().await;
+
+    // The log is trimmed in the background from start-up on.
+    let (store, range) = (open(&folder).unwrap(), &container.ranges[0]);
+    let last_commit = |reader: &Reader| reader.changes(&container, range, 2)?.next().unwrap().map(drop);
+    let trimmed = async {
+        while store.read(&store.budget(), last_commit).await != Err(Error::LogTrimmed) {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), trimmed).await.unwrap();
+    let latest = |reader: &Reader| {
+        reader.latest_versions(&container, range, 0)?.map(|item| Ok(item?.lsn())).collect::<Result<Vec<_>>>()
+    };
+    assert_eq!(store.read(&store.budget(), latest).await.unwrap(), [3; 5]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_damaged_run_gives_an_error_and_no_wrong_answer() {
+    let (store, container, folder) = fresh(|container| container.indexes.push(Index::automatic())).await;
+    put_all(&store, &container, [Record::new().with(ID, 1).with("a", 1)].into_iter()).await.unwrap();
+    store.close().await;
+    let run = std::fs::read_dir(folder.path().join("runs")).unwrap().next().unwrap().unwrap().path();
+    let mut bytes = std::fs::read(&run).unwrap();
+    bytes[20] ^= 1;
+    std::fs::write(&run, bytes).unwrap();
+
+    let (store, query) =
+        (open(&folder).unwrap(), Query { condition: Condition::equal(Path::field("a"), 1), ..Query::default() });
+    let read =
+        |reader: &Reader| reader.query(&container, &query, &Position::default())?.items.collect::<Result<Vec<_>>>();
+    assert!(matches!(store.read(&store.budget(), read).await, Err(Error::Corrupt(_))));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn partitions_that_share_a_hash_stay_apart() {
+    let (store, container, _folder) = fresh(|container| container.partition_key.push(Path::field("p"))).await;
+    put_all(
+        &store,
+        &container,
+        [0i64, 1].map(|more| Record::new().with(ID, 1).with("p", (1 << 53) + more)).into_iter(),
+    )
+    .await
+    .unwrap();
+    let partition = container.partition(&[Some(ValueRef::I64(1 << 53))]).unwrap();
+    assert_eq!(store.read(&store.budget(), |reader| reader.count(&container, Some(&partition))).await, Ok(1));
+}

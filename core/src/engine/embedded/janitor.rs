@@ -70,7 +70,7 @@ impl Janitor {
     }
 
     pub fn run(mut self) {
-        let mut next_trim = Instant::now() + TRIM_INTERVAL;
+        let mut next_trim = Instant::now();
         loop {
             let mut upkeep = self.pause().map(drop);
             if Instant::now() >= next_trim {
