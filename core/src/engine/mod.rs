@@ -98,6 +98,8 @@ pub trait Snapshot: Any + Send + Sync {
 pub struct Stats {
     /// Expired items count until they are swept.
     pub items: u64,
+    /// How many of the items are edges.
+    pub edges: u64,
     pub bytes: u64,
     /// The last log number of each range that has one, retired ranges included.
     pub heads: Vec<(RangeId, u64)>,
@@ -124,10 +126,12 @@ impl Stats {
     pub fn count(&mut self, before: Option<&Item>, after: Option<&Item>) {
         if let Some(item) = after.filter(|item| !item.is_hidden()) {
             self.items += 1;
+            self.edges += u64::from(item.ends().is_some());
             self.bytes += item.size_bytes() as u64;
         }
         if let Some(item) = before.filter(|item| !item.is_hidden()) {
             self.items -= 1;
+            self.edges -= u64::from(item.ends().is_some());
             self.bytes -= item.size_bytes() as u64;
         }
     }

@@ -122,28 +122,33 @@ impl Operator<Item, Error> for Cursor {
     }
 }
 
-pub(super) fn listed(mut items: Vec<Item>, remaining: &ByteRange, reverse: bool) -> Found {
+pub(super) fn listed(mut items: Vec<Item>, remaining: &ByteRange, reverse: bool) -> Scan<Item> {
     put_in_order(&mut items, Item::order_key, remaining, reverse);
-    Found::InOrder(Box::new(items.into_iter().map(Ok)))
+    Box::new(items.into_iter().map(Ok))
 }
 
-pub(super) fn scan(view: &View, mut order_keys: Vec<ByteRange>, reverse: bool) -> Found {
+pub(super) fn scan(view: &View, mut order_keys: Vec<ByteRange>, reverse: bool) -> Scan<Item> {
     if let [only] = order_keys.as_slice() {
-        return Found::InOrder(view.scan(only, reverse));
+        return view.scan(only, reverse);
     }
     if reverse {
         order_keys.reverse();
     }
     let view = view.clone();
-    Found::InOrder(Box::new(order_keys.into_iter().flat_map(move |keys| ticking(&view, view.scan(&keys, reverse)))))
+    Box::new(order_keys.into_iter().flat_map(move |keys| ticking(&view, view.scan(&keys, reverse))))
 }
 
-pub(super) fn collected(view: &View, mut entries: Vec<(usize, Entry)>, remaining: &ByteRange, reverse: bool) -> Found {
+pub(super) fn collected(
+    view: &View,
+    mut entries: Vec<(usize, Entry)>,
+    remaining: &ByteRange,
+    reverse: bool,
+) -> Scan<Item> {
     put_in_order(&mut entries, |(_, entry)| entry.split(&view.container).1, remaining, reverse);
     in_order(view, Box::new(entries.into_iter().map(Ok)))
 }
 
-pub(super) fn one_term(view: &View, candidate: &Candidate, order_keys: Vec<ByteRange>, reverse: bool) -> Found {
+pub(super) fn one_term(view: &View, candidate: &Candidate, order_keys: Vec<ByteRange>, reverse: bool) -> Scan<Item> {
     let (leg, term) = candidate.only_point().expect("the planner chose a point");
     let prefix = [&leg.prefix, cut(term)].concat();
     let ranges = order_keys.iter().map(|keys| (0, keys.under(&prefix))).collect();
@@ -282,8 +287,8 @@ fn ticking<T>(view: &View, rows: Scan<T>) -> impl Iterator<Item = Result<T>> + u
     view.budget.tick().err().map(Err).into_iter().chain(rows)
 }
 
-fn in_order(view: &View, entries: Entries) -> Found {
-    Found::InOrder(Box::new(fetch(view, entries).map(|fetched| fetched.map(|(_, _, item)| item))))
+fn in_order(view: &View, entries: Entries) -> Scan<Item> {
+    Box::new(fetch(view, entries).map(|fetched| fetched.map(|(_, _, item)| item)))
 }
 
 /// The item of each entry, fetched in batches that start small, since a caller may want only the first.

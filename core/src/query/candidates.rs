@@ -50,6 +50,12 @@ impl Candidate {
         Candidate { legs: vec![leg], sorts: None, selects: true }
     }
 
+    /// All of a graph's vertices, in the container's order.
+    pub fn vertices(container: &Container) -> Option<Candidate> {
+        let prefix = container.vertex_index.as_ref().filter(|index| index.is_ready())?.id.to_be_bytes().into();
+        Some(Candidate::of(Leg { source: Source::Vertices, prefix, spans: vec![Span::point(&[])] }))
+    }
+
     /// Names it in a position. Never zero, which stands for the container's own order.
     pub fn id(&self) -> u32 {
         let mut hasher = xxhash_rust::xxh3::Xxh3::new();
@@ -187,15 +193,6 @@ impl<'a> Planner<'a> {
                     spans,
                 }));
             }
-            let vertices =
-                self.container.vertex_index.as_ref().filter(|index| index.is_ready() && self.query.vertices_only);
-            found.extend(vertices.filter(|_| found.iter().all(|other| !other.selects)).map(|index| {
-                Candidate::of(Leg {
-                    source: Source::Vertices,
-                    prefix: index.id.to_be_bytes().into(),
-                    spans: vec![Span::point(&[])],
-                })
-            }));
         }
         found.sort_by_cached_key(Candidate::rank);
         found

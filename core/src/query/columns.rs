@@ -13,13 +13,14 @@ use crate::engine::{Scan, Stats};
 use crate::item::Draft;
 use crate::transaction::View;
 use crate::value::Writer;
-use crate::{ByteRange, Error, Item, Result, Stamp};
+use crate::{Error, Item, Result, Stamp};
 
 const CHUNK_ITEMS: usize = 256;
 /// Catching up costs about as much for one change as reading this many items afresh.
 const CHANGE_COST: u64 = 8;
 
-type Name = (ContainerId, Vec<String>);
+/// The container, the fields, and whether edges are left out.
+type Name = (ContainerId, Vec<String>, bool);
 
 /// Nothing under a name means that it was scanned for once.
 pub(crate) struct Columns(quick_cache::sync::Cache<Name, Option<Arc<Table>>, BySize>);
@@ -28,7 +29,7 @@ pub(crate) struct Columns(quick_cache::sync::Cache<Name, Option<Arc<Table>>, ByS
 struct BySize;
 
 impl quick_cache::Weighter<Name, Option<Arc<Table>>> for BySize {
-    fn weight(&self, (_, fields): &Name, table: &Option<Arc<Table>>) -> u64 {
+    fn weight(&self, (_, fields, _): &Name, table: &Option<Arc<Table>>) -> u64 {
         let chunks = table.iter().flat_map(|table| &table.chunks);
         (256 + fields.iter().map(String::len).sum::<usize>() + chunks.map(|chunk| chunk.size_bytes).sum::<usize>())
             as u64
@@ -77,26 +78,33 @@ impl Columns {
         ))
     }
 
-    /// All of the container's stored items, with these fields at least.
-    pub fn scan(self: &Arc<Self>, view: &View, stats: &Stats, fields: &[String]) -> Result<Scan<Item>> {
+    /// All of the container's stored items, with these fields at least. `read` gives them whole.
+    pub fn scan(
+        self: &Arc<Self>,
+        view: &View,
+        stats: &Stats,
+        fields: &[String],
+        vertices_only: bool,
+        read: impl FnOnce() -> Scan<Item>,
+    ) -> Result<Scan<Item>> {
         let container = &view.container;
-        let name = (container.id, fields_to_keep(container, fields));
+        let name = (container.id, fields_to_keep(container, fields), vertices_only);
         let heads: Vec<_> = container.ranges.iter().map(|range| stats.head(range)).collect();
         let Some(cached) = self.0.get(&name) else {
             self.0.insert(name, None);
-            return Ok(view.scan(&ByteRange::ALL, false));
+            return Ok(read());
         };
         let Some(mut table) = cached.filter(|table| table.container_version == container.version) else {
-            return Ok(self.clone().scan_and_keep(view, name, heads));
+            return Ok(self.clone().scan_and_keep(view, name, heads, read()));
         };
         if table.heads.iter().zip(&heads).any(|(cached, seen)| cached > seen) {
-            return Ok(view.scan(&ByteRange::ALL, false));
+            return Ok(read());
         }
         if table.heads != heads {
             let Some(changes) = changes_since(view, &table.heads, &heads, stats.items / CHANGE_COST)? else {
-                return Ok(self.clone().scan_and_keep(view, name, heads));
+                return Ok(self.clone().scan_and_keep(view, name, heads, read()));
             };
-            Arc::make_mut(&mut table).apply(changes, &name.1, heads);
+            Arc::make_mut(&mut table).apply(changes, &name, heads);
             self.0.insert(name, Some(table.clone()));
         }
         let (mut chunk, mut at) = (0, 0);
@@ -108,13 +116,13 @@ impl Columns {
         })))
     }
 
-    fn scan_and_keep(self: Arc<Self>, view: &View, name: Name, heads: Vec<u64>) -> Scan<Item> {
+    fn scan_and_keep(self: Arc<Self>, view: &View, name: Name, heads: Vec<u64>, mut items: Scan<Item>) -> Scan<Item> {
         let mut table = Some(Table { container_version: view.container.version, heads, chunks: Vec::new() });
-        let (mut items, mut unpacked, mut bytes) = (view.scan(&ByteRange::ALL, false), Vec::new(), 0);
+        let (mut unpacked, mut bytes) = (Vec::new(), 0);
         Box::new(std::iter::from_fn(move || {
             let next = items.next();
             if let Some(kept) = &mut table {
-                unpacked.extend(next.iter().flatten().map(|item| cut_down(item, &name.1)));
+                unpacked.extend(next.iter().flatten().filter_map(|item| cut_down(item, &name)));
                 if unpacked.len() == CHUNK_ITEMS || next.is_none() && !unpacked.is_empty() {
                     kept.chunks.push(Chunk::pack(&std::mem::take(&mut unpacked)));
                     bytes += kept.chunks[kept.chunks.len() - 1].size_bytes as u64;
@@ -131,7 +139,7 @@ impl Columns {
 }
 
 impl Table {
-    fn apply(&mut self, mut changes: BTreeMap<Vec<u8>, Option<Item>>, fields: &[String], heads: Vec<u64>) {
+    fn apply(&mut self, mut changes: BTreeMap<Vec<u8>, Option<Item>>, name: &Name, heads: Vec<u64>) {
         self.heads = heads;
         // From the last chunk to the first, each taking the changes from its first item on.
         while let Some((last_key, _)) = changes.last_key_value() {
@@ -141,7 +149,7 @@ impl Table {
             let own =
                 changes.split_off(old.clone().next().filter(|_| place.start > 0).map_or(&[][..], Item::order_key));
             let mut items: Vec<_> = old.filter(|item| !own.contains_key(item.order_key())).cloned().collect();
-            items.extend(own.values().flatten().map(|item| cut_down(item, fields)));
+            items.extend(own.values().flatten().filter_map(|item| cut_down(item, name)));
             items.sort_by(|a, b| a.order_key().cmp(b.order_key()));
             let even_items = items.len().div_ceil(items.len().div_ceil(CHUNK_ITEMS).max(1)).max(1);
             self.chunks.splice(place, items.chunks(even_items).map(Chunk::pack));
@@ -189,10 +197,13 @@ pub(super) fn can_serve(container: &Container) -> bool {
     container.expiry.after_fields.iter().all(|policy| policy.filter.is_none())
 }
 
-fn cut_down(item: &Item, fields: &[String]) -> Item {
+fn cut_down(item: &Item, (_, fields, vertices_only): &Name) -> Option<Item> {
+    if *vertices_only && item.ends().is_some() {
+        return None;
+    }
     // A row that decays is read through its sidecar, which describes the whole body.
     if item.decays_at().is_some() || item.is_hidden() {
-        return item.detached();
+        return Some(item.detached());
     }
     let mut body = Writer::new();
     let record = body.begin_record();
@@ -201,5 +212,5 @@ fn cut_down(item: &Item, fields: &[String]) -> Item {
         .filter(|(name, _)| fields.iter().any(|field| field == name))
         .for_each(|(name, value)| body.field(name, value));
     body.end(record);
-    item.redrafted(Draft { ends: item.ends(), ..Draft::of(body.finish().record()) }).sized_as(item)
+    Some(item.redrafted(Draft { ends: item.ends(), ..Draft::of(body.finish().record()) }).sized_as(item))
 }

@@ -50,7 +50,7 @@ pub(super) fn select(
         let items = keys.iter().filter_map(|key| reader.stored(container, key).transpose()).collect::<Result<_>>()?;
         return finish(
             reader.view(container, false),
-            access::listed(items, &remaining, reverse),
+            Found::InOrder(access::listed(items, &remaining, reverse)),
             0,
             false,
             Access::Point,
@@ -60,13 +60,12 @@ pub(super) fn select(
     let key_ranges = planner.key_ranges();
     let is_narrowed = key_ranges != [ByteRange::ALL];
     let key_ranges: Vec<_> = key_ranges.into_iter().map(|range| range.intersect(&remaining)).collect();
-    let wants_indexes = !planner.conjuncts.is_empty()
-        || !query.order.is_empty()
-        || query.partition.is_some()
-        || query.vertices_only
-        || query.hint.is_some();
+    let wants_indexes =
+        !planner.conjuncts.is_empty() || !query.order.is_empty() || query.partition.is_some() || query.hint.is_some();
     let mut candidates = if wants_indexes { planner.candidates(&*reader.shapes(container)?) } else { Vec::new() };
-    let view = reader.view(container, !candidates.is_empty());
+    let view = reader.view(container, !candidates.is_empty() || query.vertices_only);
+    let stats = reader.snapshot.stats(container)?;
+    let items_in_scope = if query.vertices_only { stats.items - stats.edges } else { stats.items };
 
     let choice = match resumed {
         Some(id @ 1..) => {
@@ -82,26 +81,29 @@ pub(super) fn select(
             if resumed.is_some() {
                 candidates.iter_mut().for_each(|candidate| candidate.sorts = None);
             }
-            choose(&view, query, candidates, reader.snapshot.stats(container)?.items, keeps_order, is_narrowed)?
+            choose(&view, query, candidates, items_in_scope, keeps_order, is_narrowed)?
         }
     };
     match choice {
         Choice::Scan => {
             let is_whole = key_ranges == [ByteRange::ALL] && !reverse && !view.has_own_writes();
-            let found = match query.fields.as_ref().filter(|_| is_whole && columns::can_serve(container)) {
-                Some(fields) => {
-                    Found::InOrder(reader.budget().columns().scan(&view, &*reader.stats(container)?, fields)?)
-                }
+            let scan = || match Candidate::vertices(container).filter(|_| stats.items > 2 * items_in_scope) {
+                Some(vertices) => access::one_term(&view, &vertices, key_ranges, reverse),
                 None => access::scan(&view, key_ranges, reverse),
             };
+            let found =
+                Found::InOrder(match query.fields.as_ref().filter(|_| is_whole && columns::can_serve(container)) {
+                    Some(fields) => reader.budget().columns().scan(&view, &stats, fields, query.vertices_only, scan)?,
+                    None => scan(),
+                });
             finish(view, found, 0, false, if is_narrowed { Access::Range } else { Access::Scan })
         }
         Choice::Collected(candidate, entries) => {
-            let found = access::collected(&view, entries, &remaining, reverse);
+            let found = Found::InOrder(access::collected(&view, entries, &remaining, reverse));
             finish(view, found, 0, false, describe(container, &candidate))
         }
         Choice::Point(candidate) => {
-            let found = access::one_term(&view, &candidate, key_ranges, reverse);
+            let found = Found::InOrder(access::one_term(&view, &candidate, key_ranges, reverse));
             finish(view, found, 0, false, describe(container, &candidate))
         }
         Choice::Walk(candidate, entries) => {
@@ -159,7 +161,9 @@ fn choose(
     if candidates.len() == 1
         && sorter.is_none()
         && candidates[0].only_point().is_some()
-        && (query.limit.is_some() && query.order.is_empty() || is_narrowed || is_fixed(&candidates[0]))
+        && (query.limit.is_some() && query.order.is_empty()
+            || is_narrowed
+            || matches!(candidates[0].legs[0].source, Source::Partitions))
     {
         return Ok(Choice::Point(candidates.remove(0)));
     }
@@ -197,11 +201,6 @@ fn choose(
         None if beats_a_scan && !keeps_order => runners.swap_remove(0).walk(),
         _ => Choice::Scan,
     })
-}
-
-/// Whether it reads one of the core's own indexes, which restrict the query exactly.
-fn is_fixed(candidate: &Candidate) -> bool {
-    candidate.legs.iter().all(|leg| !matches!(leg.source, Source::Index(..)))
 }
 
 /// The first runner to come to its end within `furthest` entries.

@@ -182,7 +182,7 @@ impl Reader {
     }
 
     pub(crate) fn visible(&self, container: &Arc<Container>, item: Item) -> Result<Option<Item>> {
-        if container.expiry.is_off() || item.ends().is_none() {
+        if item.ends().is_none() || !self.has_due_items(container)? {
             return Ok(by_itself(container, item, self.now));
         }
         self.view(container, false).visible(item)

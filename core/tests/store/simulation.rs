@@ -392,10 +392,11 @@ fn check(reader: &Reader, container: &Container, model: &Model, random: &mut Ran
     for _ in 0..4 {
         check_query(reader, container, model, random)?;
     }
-    let query = Query { fields: Some(vec!["u".into()]), ..Query::default() };
+    let query = Query { fields: Some(vec!["u".into()]), vertices_only: random.one_in(2), ..Query::default() };
     let columns = reader.query(container, &query, &Position::default())?.items;
     let columns = columns.project(|item| Ok(Some((item.number(), item.body().get("u").map(Value::from)))));
-    let expected = model.in_order().into_iter().map(|item| (item.number, item.body.get("u").cloned()));
+    let expected = model.in_order().into_iter().filter(|item| !query.vertices_only || model.ends(&item.body).is_none());
+    let expected = expected.map(|item| (item.number, item.body.get("u").cloned()));
     assert_eq!(columns.collect::<Result<Vec<_>>>()?, expected.collect::<Vec<_>>());
 
     let wanted = random.key();

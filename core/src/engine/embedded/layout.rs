@@ -164,14 +164,21 @@ pub(super) fn read_stamp(mut bytes: &[u8]) -> Result<Stamp> {
 pub(super) fn write_stats(stats: &Stats) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(32);
     let heads = stats.heads.iter().flat_map(|(range, head)| [u64::from(*range), *head]);
-    [stats.items, stats.bytes].into_iter().chain(heads).for_each(|number| put_varint(&mut bytes, number));
+    [stats.edges, stats.items, stats.bytes].into_iter().chain(heads).for_each(|number| put_varint(&mut bytes, number));
     bytes
 }
 
 pub(super) fn read_stats(mut bytes: &[u8]) -> Result<Stats> {
+    let edges = take_varint(&mut bytes);
     let mut pairs = std::iter::from_fn(|| take_varint(&mut bytes).zip(take_varint(&mut bytes)));
-    let (items, bytes) = pairs.next().ok_or_else(|| damaged("a container's size"))?;
-    Ok(Stats { items, bytes, heads: pairs.map(|(range, head)| (range as RangeId, head)).collect(), ..Stats::default() })
+    let (edges, (items, bytes)) = edges.zip(pairs.next()).ok_or_else(|| damaged("a container's size"))?;
+    Ok(Stats {
+        items,
+        edges,
+        bytes,
+        heads: pairs.map(|(range, head)| (range as RangeId, head)).collect(),
+        ..Stats::default()
+    })
 }
 
 /// One commit's changes to one range. It names versions, and holds no item.
