@@ -3,6 +3,7 @@
 //! `frame` starts servers, applies load and reports. Each other module holds one API's client, peers and rows.
 
 mod frame;
+mod gremlin;
 mod mongo;
 mod sql;
 mod table;
@@ -19,6 +20,7 @@ async fn run_all(bench: &Bench) {
     bench.group("mongo/", mongo::run).await;
     bench.group("process/", mongo::process::run).await;
     bench.group("sql/", sql::run).await;
+    bench.group("gremlin/", gremlin::run).await;
     bench.group("table/", table::run).await;
 }
 

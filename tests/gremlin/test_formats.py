@@ -22,11 +22,19 @@ VALUES = [
     float("inf"),
     uuid.UUID(int=5),
     SingleChar("é"),
-    timedelta(days=2, seconds=3),
+    timedelta(hours=2, seconds=3),
     datetime(2024, 2, 29, 1, 2, 3, 456000, timezone(timedelta(hours=-7))),
     [1, ["two"]],
     {"nested": {"deeper": [1.5]}},
 ]
+
+
+class AsStrings(GraphBinarySerializersV1):
+    """Asks for what the console asks for."""
+
+    def serialize_message(self, request_id, request):
+        message, mime_type = super().serialize_message(request_id, request), self.version + b"-stringd"
+        return bytes([len(mime_type)]) + mime_type + message[len(self.version) + 1 :]
 
 
 @pytest.fixture(params=[GraphBinarySerializersV1, GraphSONSerializersV3d0, GraphSONSerializersV2d0])
@@ -94,12 +102,5 @@ def test_untyped_graphson(server, mime_type):
     ],
 )
 def test_the_console_gets_results_as_java_prints_them(server, modern_user, script, expected):
-    serializer = GraphBinarySerializersV1(version=b"application/vnd.graphbinary-v1.0-stringd")
-    serializer.finalize_message = _with_own_length(serializer.finalize_message)
-    with Scripts(server, modern_user, message_serializer=serializer) as scripts:
+    with Scripts(server, modern_user, message_serializer=AsStrings()) as scripts:
         assert scripts(script) == [expected]
-
-
-def _with_own_length(finalize):
-    """The driver assumes the length of its usual mime type."""
-    return lambda message, _length, mime_type: finalize(message, len(mime_type), mime_type)

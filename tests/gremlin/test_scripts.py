@@ -92,7 +92,7 @@ def test_the_later_of_two_conflicting_transactions_is_told_to_retry(server, user
         transaction.begin().V(vertex).property("by", "transaction").iterate()
         g.V(vertex).property("by", "other").iterate()
         with pytest.raises(GremlinServerError, match="596"):
-            transaction.commit()
+            transaction.commit().all().result()
         assert g.V().values("by").to_list() == ["other"]
 
 

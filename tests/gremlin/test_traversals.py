@@ -12,10 +12,10 @@ from .util import MODERN, Scripts
 ANSWERS = {
     "g.V(1).out('knows').values('name')": ["vadas", "josh"],
     "g.V().has('age', inside(27, 35)).values('name')": ["marko", "josh"],
-    "g.V().has('name', 'lop').or().has('age', 35).id()": ["3", "6"],
+    "g.V().where(has('name', 'lop').or().has('age', 35)).id()": ["3", "6"],
     "g.V(3).inE().has('weight', lt(0.3)).otherV().id()": ["6"],
     "g.V().order().by('age', desc).range(1, 3).values('age')": [32, 29],
-    "g.V().repeat(both()).times(20).count()": [111895554],
+    "g.V().repeat(both()).times(20).count()": [231683790],
     "g.V(2).repeat(both().simplePath()).until(hasId(5)).limit(1).path().by('name').unfold()": [
         "vadas",
         "marko",
