@@ -105,7 +105,8 @@ impl IndexSpec {
         options.ignore(&["v", "ns", "dropDups"]);
         let has = |kind| key.iter().any(|(_, value)| value.as_str() == Some(kind));
         let mut spec = record! { "v": 2, "key": key.clone(), "name": name };
-        for flag in ["background", "unique", "sparse", "hidden"] {
+        spec.0.extend(options.optional::<bool>("background")?.map(|flag| ("background".into(), flag.into())));
+        for flag in ["unique", "sparse", "hidden"] {
             spec.0.extend(options.flag(flag)?.then(|| (flag.into(), true.into())));
         }
         for name in ["partialFilterExpression", "wildcardProjection", "storageEngine"] {

@@ -29,7 +29,7 @@ impl Planner<'_> {
     /// The core's names of the partial indexes that hold every match.
     pub fn usable_partial_indexes(&self) -> Vec<String> {
         let covers = |index: &&IndexSpec| {
-            let is_comparable = index.collation == self.matcher.collation;
+            let is_comparable = index.collation == *self.matcher.collation();
             let implied = |required: &Matcher| {
                 implies(&self.matcher.filter, &required.filter, is_comparable.then_some(&index.collation))
             };
@@ -84,7 +84,8 @@ impl Planner<'_> {
     }
 
     fn depends_on_collation(&self, value: &Value) -> bool {
-        !self.matcher.collation.is_simple() && matches!(value, Value::String(_) | Value::Record(_) | Value::Sequence(_))
+        !self.matcher.collation().is_simple()
+            && matches!(value, Value::String(_) | Value::Record(_) | Value::Sequence(_))
     }
 
     fn equal(&self, path: &FieldPath, value: &Value, trusts_missing: bool) -> Option<Vec<Interval>> {
@@ -146,7 +147,7 @@ impl Planner<'_> {
 
     /// Equalities on the first fields of an index that has the query's collation.
     fn collated_terms(&self, index: &IndexSpec) -> Option<Condition> {
-        let name = index.collated_name().filter(|_| index.collation == self.matcher.collation)?;
+        let name = index.collated_name().filter(|_| index.collation == *self.matcher.collation())?;
         let key_of = |(field, _): &(FieldPath, bool)| {
             let (_, value) = self.matcher.filter.equalities().find(|(path, _)| *path == field)?;
             (!matches!(value, Value::Null | Value::Sequence(_))).then(|| index.collation.key(value))

@@ -27,6 +27,8 @@ pub struct Scan {
     pub hint: Option<Hint>,
     /// How many documents will be read at most.
     pub wanted: Option<usize>,
+    /// The stored names of the only fields that will be read.
+    pub fields: Option<Vec<String>>,
 }
 
 #[derive(Clone)]
@@ -142,7 +144,7 @@ impl Scan {
         let mut foreign = ClassSet::of(&[Class::Tagged]);
         if !order.is_empty() {
             foreign = foreign.with(Class::Bytes);
-            foreign = if self.matcher.collation.is_simple() { foreign } else { foreign.with(Class::String) };
+            foreign = if self.matcher.collation().is_simple() { foreign } else { foreign.with(Class::String) };
         }
         let mut partial_indexes = planner.usable_partial_indexes();
         partial_indexes.extend(hinted.map(|index| index.name.clone()));
@@ -153,6 +155,7 @@ impl Scan {
             partial_indexes,
             order,
             classes: CLASS_ORDER,
+            fields: self.fields.clone(),
             reverse: matches!(self.hint, Some(Hint::Natural { reverse: true })),
             limit: self.wanted.filter(|_| !reads_all).map(|wanted| wanted as u64),
             hint: self

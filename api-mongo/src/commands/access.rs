@@ -1,8 +1,9 @@
 //! A command's way into the store: by itself, in its session's transaction, or at an earlier snapshot.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use orrery_core::value::Record;
+use orrery_core::value::{Class, Record};
 use orrery_core::{Budget, CatalogEdit, Reader, Stamp, Store, Usage};
 use tokio::sync::OwnedMutexGuard;
 
@@ -12,7 +13,7 @@ use crate::changes::journal;
 use crate::collection::write::Writer;
 use crate::collection::{Collection, Namespace, define};
 use crate::connection::Client;
-use crate::error::{Code, Result, bail, error};
+use crate::error::{Code, Error, Result, bail, error};
 use crate::state::{OpenTransaction, Server, Session, TransactionState};
 
 const SNAPSHOT_SESSION_LIFE: Duration = Duration::from_secs(300);
@@ -26,6 +27,8 @@ pub struct Access<'a> {
     pub session: Option<OwnedMutexGuard<Session>>,
     /// Whether a failure of this command aborts the session's transaction.
     is_statement: bool,
+    /// Whether the statement is known to take microseconds. Work in a transaction cannot be stopped and run again on another thread.
+    is_brief: bool,
     /// The snapshot that the read concern asks for, and its cluster time.
     pub snapshot: Option<(Box<Reader>, u64)>,
     pub commit_time: Option<Stamp>,
@@ -34,7 +37,15 @@ pub struct Access<'a> {
 impl<'a> Access<'a> {
     pub fn new(server: &'a Server) -> Access<'a> {
         let budget = server.context.store.budget();
-        Access { server, budget, session: None, is_statement: false, snapshot: None, commit_time: None }
+        Access {
+            server,
+            budget,
+            session: None,
+            is_statement: false,
+            is_brief: false,
+            snapshot: None,
+            commit_time: None,
+        }
     }
 
     pub fn store(&self) -> &'a Store {
@@ -47,7 +58,9 @@ impl<'a> Access<'a> {
             client.activity.switch_to(&self.budget);
         } else if request.starts_transaction || request.transaction_number.is_some() && request.session.is_none() {
             bail!(InvalidOptions, "A transaction needs a session, a transaction number, and autocommit: false");
-        } else if let Some(ReadConcern::Snapshot(time)) = request.read_concern {
+        } else if let Some(ReadConcern::Snapshot(time)) = request.read_concern
+            && request.command != Command::GetMore
+        {
             Box::pin(self.pin_snapshot(request.command, time)).await?;
         }
         // For `getMore`, the limit is on the wait for new data.
@@ -150,11 +163,23 @@ impl<'a> Access<'a> {
         self.session.is_some()
     }
 
+    /// Tells a transaction that the statement is about one document, which the filter may name by its key.
+    pub fn expect_one(&mut self, namespace: &Namespace, filter: &Record) {
+        let is_key = matches!(&filter.0[..], [(name, id)] if name == "_id" && matches!(id.view().class(), Class::String | Class::Number | Class::ObjectId | Class::Uuid));
+        let is_keyed_by_id = |collection: Arc<Collection>| {
+            collection.container.partition_key.is_empty() && collection.collation.is_simple()
+        };
+        self.is_brief = is_key
+            && self.transaction().is_some_and(|open| {
+                Collection::find(open.reader().catalog(), namespace).ok().flatten().is_some_and(is_keyed_by_id)
+            });
+    }
+
     /// `work` may be run more than once.
     pub async fn read<T>(&mut self, mut work: impl FnMut(&Reader) -> Result<T>) -> Result<T> {
-        let store = self.store();
+        let (store, is_brief) = (self.store(), self.is_brief);
         if let Some(open) = self.transaction() {
-            return store.blocking(|| work(open.reader())).await;
+            return run_once(store, is_brief, || work(open.reader())).await;
         }
         match &self.snapshot {
             Some((reader, _)) => store.blocking(|| work(reader)).await,
@@ -164,10 +189,10 @@ impl<'a> Access<'a> {
 
     /// `work` may be run more than once.
     pub async fn write<T>(&mut self, mut work: impl FnMut(&mut Writer<'_>) -> Result<T>) -> Result<T> {
-        let store = self.store();
+        let (store, is_brief) = (self.store(), self.is_brief);
         if let Some(open) = self.transaction() {
             let (transaction, touched) = open.parts();
-            let result = store.blocking(|| work(&mut Writer::new(transaction, Some(touched)))).await?;
+            let result = run_once(store, is_brief, || work(&mut Writer::new(transaction, Some(touched)))).await?;
             return open.claim_writes(store).await.map(|()| result);
         }
         let (result, committed) =
@@ -200,7 +225,7 @@ impl<'a> Access<'a> {
         &mut self,
         namespace: &Namespace,
         creates: bool,
-        mut work: impl FnMut(&mut Writer<'_>, Option<&std::sync::Arc<Collection>>) -> Result<T>,
+        mut work: impl FnMut(&mut Writer<'_>, Option<&Arc<Collection>>) -> Result<T>,
     ) -> Result<T> {
         loop {
             let attempt = self.write(|writer| match Collection::find(writer.transaction.catalog(), namespace)? {
@@ -216,6 +241,10 @@ impl<'a> Access<'a> {
     }
 }
 
-pub fn no_such_transaction(number: i64) -> crate::error::Error {
+async fn run_once<T>(store: &Store, is_brief: bool, work: impl FnOnce() -> T) -> T {
+    if is_brief { store.briefly(work).await } else { store.blocking(work).await }
+}
+
+pub fn no_such_transaction(number: i64) -> Error {
     error!(NoSuchTransaction, "Transaction with {{ txnNumber: {number} }} has been aborted, or was never started.")
 }

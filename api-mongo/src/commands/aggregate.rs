@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use orrery_core::Reader;
 use orrery_core::value::{Record, Value};
 
-use super::call::{self, Call};
+use super::call::{self, Call, ReadConcern};
 use super::cursor::{self, FIRST_BATCH_DOCUMENTS, Opening};
 use super::output::Output;
 use super::{explain, server};
@@ -17,7 +17,7 @@ use crate::error::{Result, bail};
 use crate::language::arguments::Arguments;
 use crate::language::collation::Collation;
 use crate::language::context::Context;
-use crate::language::document::{Documents, stream_of_records};
+use crate::language::document::Documents;
 use crate::language::path::FieldPath;
 use crate::language::pipeline::{Pipeline, split_stage};
 use crate::language::types::{AsBson, array, record, timestamp};
@@ -105,6 +105,33 @@ impl Aggregation {
     pub fn open(&self, reader: &Reader) -> Result<(Documents, Option<Plan>)> {
         self.pipeline(reader)?.open(&self.stages, self.hint.clone())
     }
+
+    fn watch(&self, reader: &Reader, spec: &Value) -> Result<ChangeStream> {
+        let name = if self.namespace.name == NO_COLLECTION { "" } else { &self.namespace.name };
+        // A change stream compares bytes unless it is told otherwise, whatever its collection does.
+        let context = Context::new(self.collation.clone().unwrap_or_default(), reader.budget().clone());
+        ChangeStream::open(
+            reader,
+            &self.namespace.sibling(name),
+            spec,
+            &self.stages[1..],
+            &context.with_let(&self.variables)?,
+        )
+    }
+
+    /// Replaces a first stage that reports on the server by the documents of its report.
+    fn ask_server(&mut self, call: &Call<'_>) -> Result<()> {
+        let report = match self.stages.first().map(split_stage).transpose()? {
+            Some(("$currentOp", _)) if self.namespace.database != "admin" || call.access.is_in_transaction() => {
+                bail!(InvalidNamespace, "$currentOp must be run against the 'admin' database, outside any transaction")
+            }
+            Some(("$currentOp", _)) => call.server.operations.list(),
+            Some(("$listLocalSessions", _)) => server::local_sessions(call.server, call.request.session),
+            _ => return Ok(()),
+        };
+        self.stages[0] = record! { "$documents": record! { "$literal": array(report) } }.into();
+        Ok(())
+    }
 }
 
 pub async fn aggregate(call: &mut Call<'_>) -> Result<Record> {
@@ -116,47 +143,31 @@ pub async fn aggregate(call: &mut Call<'_>) -> Result<Record> {
     }
     let opening = Opening::from_option(aggregation.namespace.clone(), &mut call.arguments, FIRST_BATCH_DOCUMENTS)?;
     call.arguments.finish()?;
+    aggregation.ask_server(call)?;
     if explains {
         return Box::pin(explain::aggregation(call, &aggregation, false)).await;
     }
     let first = aggregation.stages.first().map(split_stage).transpose()?;
     if call.access.is_in_transaction()
-        && (output.is_some()
-            || matches!(first, Some(("$changeStream" | "$collStats" | "$indexStats" | "$currentOp", _))))
+        && (output.is_some() || matches!(first, Some(("$changeStream" | "$collStats" | "$indexStats", _))))
     {
         bail!(OperationNotSupportedInTransaction, "This pipeline cannot be used in a multi-document transaction");
     }
+    if matches!(first, Some(("$changeStream", _)))
+        && call.request.read_concern.is_some_and(|it| it != ReadConcern::Majority)
+    {
+        bail!(InvalidOptions, "$changeStream can only run with a read concern level of 'majority', or with none");
+    }
     if let Some(output) = output {
+        if call.request.read_concern == Some(ReadConcern::Linearizable) {
+            bail!(InvalidOptions, "$out and $merge cannot be used with a 'linearizable' read concern level");
+        }
         Box::pin(output.run(call, &aggregation)).await?;
         return cursor::open(call, &opening, |_, _| Ok(None)).await;
     }
-    let (server, session, rest) = (call.server, call.request.session, aggregation.stages.get(1..).unwrap_or_default());
-    cursor::open(call, &opening, |reader, _| {
-        let after = |records| {
-            Ok(Source::of(aggregation.pipeline(reader)?.stack(stream_of_records(reader.budget(), records), rest)?))
-        };
-        match first {
-            Some(("$changeStream", spec)) => {
-                let name = if opening.namespace.name == NO_COLLECTION { "" } else { &opening.namespace.name };
-                // A change stream compares bytes unless it is told otherwise, whatever its collection does.
-                let context = Context::new(aggregation.collation.clone().unwrap_or_default(), reader.budget().clone());
-                let context = context.with_let(&aggregation.variables)?;
-                Ok(Source::Changes(Box::new(ChangeStream::open(
-                    reader,
-                    &opening.namespace.sibling(name),
-                    spec,
-                    rest,
-                    &context,
-                )?)))
-            }
-            Some(("$currentOp", _)) if opening.namespace.database != "admin" => {
-                bail!(InvalidNamespace, "$currentOp must be run against the 'admin' database with {{aggregate: 1}}")
-            }
-            Some(("$currentOp", _)) => after(server.operations.list()),
-            Some(("$listLocalSessions", _)) => after(server::local_sessions(server, session)),
-            _ => Ok(Source::of(aggregation.open(reader)?.0)),
-        }
-        .map(Some)
+    cursor::open(call, &opening, |reader, _| match first {
+        Some(("$changeStream", spec)) => Ok(Some(Source::Changes(Box::new(aggregation.watch(reader, spec)?)))),
+        _ => Ok(Some(Source::of(aggregation.open(reader)?.0))),
     })
     .await
 }

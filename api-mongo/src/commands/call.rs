@@ -69,7 +69,9 @@ pub struct Request<'a> {
 /// There is one copy of the data, so every level but `snapshot` reads the same.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ReadConcern {
-    Latest,
+    Local,
+    Majority,
+    Linearizable,
     Snapshot(Option<u64>),
 }
 
@@ -179,7 +181,9 @@ fn read_concern(mut options: Arguments) -> Result<ReadConcern> {
     {
         (Some("snapshot"), Bson::Timestamp(time)) => ReadConcern::Snapshot(Some(time)),
         (Some("snapshot"), Bson::Missing) => ReadConcern::Snapshot(None),
-        (None | Some("local" | "available" | "majority" | "linearizable"), Bson::Missing) => ReadConcern::Latest,
+        (Some("linearizable"), Bson::Missing) => ReadConcern::Linearizable,
+        (Some("local" | "available"), Bson::Missing) => ReadConcern::Local,
+        (None | Some("majority"), Bson::Missing) => ReadConcern::Majority,
         (Some(level), Bson::Missing) => bail!(FailedToParse, "readConcern.level '{level}' is not a valid level"),
         _ => bail!(InvalidOptions, "atClusterTime must be a timestamp, and needs the level 'snapshot'"),
     };

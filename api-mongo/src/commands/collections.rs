@@ -17,14 +17,16 @@ use crate::language::types::{AsBson, Bson, count, record};
 
 pub async fn create(call: &mut Call<'_>) -> Result<Record> {
     let namespace = call.namespace()?;
-    let options = creation_options(&mut call.arguments)?;
+    let (options, is_repeatable) = (creation_options(&mut call.arguments)?, !call.access.is_in_transaction());
     let create = |catalog: &mut CatalogEdit<'_>| {
         let collection =
             catalog.container(&namespace.database, &namespace.name).ok().map(Collection::of).transpose()?;
         let existing = collection.as_ref().map(|collection| &collection.options).or(View::spec(catalog, &namespace));
-        if existing.is_some_and(|existing| {
-            Collation::SIMPLE.equal(Bson::Object(existing.view()), Bson::Object(options.view()))
-        }) {
+        if is_repeatable
+            && existing.is_some_and(|existing| {
+                Collation::SIMPLE.equal(Bson::Object(existing.view()), Bson::Object(options.view()))
+            })
+        {
             return Ok(());
         }
         if options.get("viewOn").is_none() {

@@ -168,14 +168,14 @@ fn poll(source: &mut Source, reader: &Reader, earlier: &Snapshots, batch: &mut B
             stream.poll(reader, earlier, |event| batch.push(event)).map(|()| !stream.has_ended())
         }
         Source::Tail(tail) => {
-            let Tail { follower, matcher, projection, .. } = &mut **tail;
+            let Tail { follower, matcher, projection, newest, .. } = &mut **tail;
             follower.follow(reader, earlier, |_, occurrence| {
                 let Occurrence::Item(container, _, orrery_core::feed::Event { before: None, after: Some(item), .. }) =
                     occurrence
                 else {
                     return Ok(true);
                 };
-                if reader.get(container, &item.key())?.is_none() {
+                if reader.get(container, &newest.replace(item.key()).unwrap_or_else(|| item.key()))?.is_none() {
                     bail!(
                         CappedPositionLost,
                         "CollectionScan died due to position in capped collection being deleted."

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use orrery_core::query::Access;
-use orrery_core::value::{Record, Value};
+use orrery_core::value::Record;
 use orrery_core::{Reader, Usage};
 
 use super::aggregate::Aggregation;
@@ -120,10 +120,16 @@ fn describe(plan: Option<Plan>, collection: Option<&Collection>) -> Record {
     let Some(Plan { access, sorts_in_memory }) = plan else {
         return stage(if collection.is_some() { "RECORD_STORE_FAST_COUNT" } else { "EOF" });
     };
-    let index_scan = |(name, _): &(String, _)| {
-        let index = collection.and_then(|collection| collection.index_behind(name));
-        let key = index.map_or(Value::Null, |index| index.key.clone().into());
-        stage("IXSCAN").with("keyPattern", key).with("indexName", index.map_or(name, |index| &index.name).as_str())
+    let index_scan = |(name, _): &(String, _)| match collection.and_then(|collection| collection.index_behind(name)) {
+        Some(index) => record! {
+            "stage": "IXSCAN",
+            "keyPattern": index.key.clone(),
+            "indexName": index.name.as_str(),
+            "isUnique": index.has("unique"),
+            "isSparse": index.has("sparse"),
+            "isPartial": index.has("partialFilterExpression"),
+        },
+        None => stage("IXSCAN").with("indexName", name.as_str()),
     };
     let found = match &access {
         Access::Point => stage("IDHACK"),

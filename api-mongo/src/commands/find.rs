@@ -45,6 +45,9 @@ pub struct Find {
 
 pub async fn find(call: &mut Call<'_>) -> Result<Record> {
     let (find, opening) = Find::parse(call.namespace()?, &mut call.arguments)?;
+    if find.projection.is_empty() && find.hint.is_none() && find.collation.is_none() && find.variables.is_empty() {
+        call.access.expect_one(&opening.namespace, &find.filter);
+    }
     cursor::open(call, &opening, |reader, batch| {
         let namespace = &opening.namespace;
         if View::resolve(reader.catalog(), namespace)?.is_some() {
@@ -123,7 +126,7 @@ impl Find {
             .then(|| Projection::for_find(&self.projection, &matcher, &context))
             .transpose()?;
         let wanted = self.limit.filter(|_| !self.has_key_bounds()).map(|limit| limit.saturating_add(self.skip));
-        Ok((Scan { matcher, sort, hint: self.hint.clone(), wanted }, projection.map(Arc::new)))
+        Ok((Scan { matcher, sort, hint: self.hint.clone(), wanted, fields: None }, projection.map(Arc::new)))
     }
 
     /// The documents, and how they are reached.
@@ -195,7 +198,7 @@ impl Find {
     fn tail(
         &self,
         reader: &Reader,
-        collection: &Collection,
+        collection: &Arc<Collection>,
         scan: &Scan,
         projection: Option<Arc<Projection>>,
     ) -> Result<Box<Tail>> {
@@ -204,7 +207,15 @@ impl Find {
         }
         let follower =
             Follower::new(Scope::Collection(collection.namespace()), Follower::present(reader), reader.catalog());
-        Ok(Box::new(Tail { follower, matcher: scan.matcher.clone(), projection, awaits_data: self.awaits_data }))
+        let backwards = Scan { hint: Some(Hint::Natural { reverse: true }), ..Scan::default() };
+        let newest = backwards.first(reader, collection)?.and_then(|newest| Some(newest.item()?.key()));
+        Ok(Box::new(Tail {
+            follower,
+            newest,
+            matcher: scan.matcher.clone(),
+            projection,
+            awaits_data: self.awaits_data,
+        }))
     }
 }
 

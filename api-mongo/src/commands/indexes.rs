@@ -1,7 +1,7 @@
 //! Commands that create, change and drop indexes.
 
 use orrery_core::value::{Record, Value};
-use orrery_core::{CatalogEdit, Container};
+use orrery_core::{CatalogEdit, Container, Reader};
 
 use super::access::Access;
 use super::call::Call;
@@ -28,6 +28,20 @@ pub async fn create(call: &mut Call<'_>) -> Result<Record> {
 
 /// Adds the indexes that the collection lacks: all of them, or if one cannot be built, none.
 pub async fn build(access: &mut Access<'_>, namespace: &Namespace, requests: &[Record]) -> Result<Record> {
+    if access.is_in_transaction() {
+        let needs_build = |reader: &Reader| match Collection::find(reader.catalog(), namespace)? {
+            Some(collection) => {
+                Ok(reader.stats(&collection.container)?.items > 0 && !missing(&collection, requests)?.is_empty())
+            }
+            None => Ok(false),
+        };
+        if access.read(needs_build).await? {
+            bail!(
+                OperationNotSupportedInTransaction,
+                "Cannot create new indexes on the existing collection {namespace} in a transaction"
+            );
+        }
+    }
     let mut added = Vec::new();
     let built = access.alter(|catalog| {
         let is_new = define::ensure(catalog, namespace)?;

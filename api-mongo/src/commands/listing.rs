@@ -149,6 +149,9 @@ pub async fn database_statistics(call: &mut Call<'_>) -> Result<Record> {
 /// Reads every document, which checks the store's checksums, and compares their number with the one that is kept.
 pub async fn validate(call: &mut Call<'_>) -> Result<Record> {
     let namespace = call.namespace()?;
+    if call.arguments.flag("full")? && call.arguments.flag("background")? {
+        bail!(InvalidOptions, "Running the validate command with both background and full is not supported.");
+    }
     let report = call.access.read(|reader| {
         let collection = Collection::get(reader.catalog(), &namespace)?;
         let read =

@@ -99,6 +99,17 @@ pub async fn update(call: &mut Call<'_>) -> Result<Record> {
             selector: Selector::new(filter, options)?,
         })
     })?;
+    if let [
+        UpdateStatement {
+            selector: Selector { filter, hint: None, collation: None, .. },
+            update: Value::Record(_),
+            ..
+        },
+    ] = &statements[..]
+        && variables.is_empty()
+    {
+        call.access.expect_one(&call.namespace()?, filter);
+    }
     let creates = statements.iter().any(|statement| statement.upserts);
     let progress = batch::run(call, statements.len(), creates, |turn| {
         update_one(&statements[turn.progress.next], &variables, turn)

@@ -81,6 +81,11 @@ impl Context {
     pub fn tick(&self) -> Result<()> {
         self.budget.as_ref().map_or(Ok(()), |budget| Ok(budget.tick()?))
     }
+
+    /// Like [`Context::tick`], for a step that may be slow in itself.
+    pub fn check(&self) -> Result<()> {
+        self.budget.as_ref().map_or(Ok(()), |budget| Ok(budget.check()?))
+    }
 }
 
 /// The `let` of a stage: variables that take their values from each document.

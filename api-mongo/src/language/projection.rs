@@ -291,8 +291,11 @@ impl<'a> Builder<'a> {
             (Value::Record(nested), Some((first, _))) if !first.starts_with('$') => {
                 return nested.iter().try_for_each(|(field, spec)| self.add(&format!("{name}.{field}"), spec));
             }
-            (_, Some(("$slice", range))) if let Some(cut) = self.query.and_then(|_| slice(range)) => {
-                return self.cut(path, cut);
+            // As in mongod, a slice that does not fit here is read as the expression of that name.
+            (_, Some(("$slice", range)))
+                if self.query.and_then(|_| slice(range)).is_some_and(|cut| self.cut(path.clone(), cut).is_ok()) =>
+            {
+                return Ok(());
             }
             (_, Some(("$elemMatch", condition))) if self.query.is_some() => {
                 if path.0.len() > 1 {

@@ -34,6 +34,8 @@ struct Walk<'a> {
     left: &'a [Text],
     /// The value is an element of the array at the end of the path, and counts whole even if it is an array itself.
     is_element: bool,
+    /// The path to an array in which the last advance picked a position.
+    picked_in: Option<&'a [Text]>,
 }
 
 impl Sort {
@@ -71,6 +73,8 @@ impl Sort {
 
     /// Appends bytes that sort as the document does. Of an array, the element that comes first in the order counts.
     pub fn write_key(&self, document: &Document, key: &mut Vec<u8>) -> Result<()> {
+        // Only a group's `_id` can be an array, and when it is the whole order it compares whole.
+        let is_by_id = matches!(&self.keys[..], [SortKey { path: Some(path), .. }] if path.is_id());
         let mut walks = SmallVec::<[Walk<'_>; 4]>::new();
         for SortKey { path, .. } in &self.keys {
             let (value, taken, left) = match (path, document.score) {
@@ -78,15 +82,18 @@ impl Sort {
                 (None, Some(score)) => (Bson::Double(score), &[][..], &[][..]),
                 (None, None) => bail!(40218, "query requires text score metadata, but it is not available"),
             };
-            walks.push(Walk { value, taken, left, is_element: false });
+            walks.push(Walk { value, taken, left, is_element: is_by_id, picked_in: None });
         }
         self.write_least(&mut walks, key)
     }
 
     fn write_least(&self, walks: &mut [Walk<'_>], key: &mut Vec<u8>) -> Result<()> {
         walks.iter_mut().for_each(Walk::advance);
-        let mut at_arrays = walks.iter().filter(|walk| walk.is_at_array());
-        let Some(first @ Walk { value: Bson::Array(elements), .. }) = at_arrays.next().copied() else {
+        let mut arrays = walks.iter().filter_map(|walk| walk.picked_in.or(walk.is_at_array().then(|| walk.place())));
+        if arrays.next().is_some_and(|first| arrays.any(|other| other != first)) {
+            bail!(BadValue, "cannot sort with keys that are parallel arrays");
+        }
+        let Some(Bson::Array(elements)) = walks.iter().find(|walk| walk.is_at_array()).map(|walk| walk.value) else {
             for (walk, SortKey { descending, .. }) in walks.iter().zip(&self.keys) {
                 let start = key.len();
                 self.collation.write_key(if walk.value.is_missing() { Bson::Null } else { walk.value }, key);
@@ -96,9 +103,7 @@ impl Sort {
             }
             return Ok(());
         };
-        if at_arrays.any(|walk| walk.place() != first.place()) {
-            bail!(BadValue, "cannot sort with keys that are parallel arrays");
-        }
+
         let mut least: Option<Vec<u8>> = None;
         for element in elements.iter().map(AsBson::bson).chain(elements.is_empty().then_some(Bson::Undefined)) {
             let mut entered: SmallVec<[_; 4]> = walks.iter().map(|walk| walk.entering(element)).collect();
@@ -114,12 +119,16 @@ impl Sort {
 impl<'a> Walk<'a> {
     /// Follows the path to its end, or to an array whose elements must be tried in turn.
     fn advance(&mut self) {
+        self.picked_in = None;
         while let [step, left @ ..] = self.left {
             self.value = match self.value {
                 Bson::Object(object) => object.get(step).bson(),
                 Bson::Array(elements) => match position(step).and_then(|index| elements.get(index)) {
                     Some(element) => {
-                        self.is_element = left.is_empty();
+                        (self.is_element, self.picked_in) = (
+                            left.is_empty() && element.as_sequence().is_none_or(|inner| !inner.is_empty()),
+                            self.picked_in.or(Some(self.place())),
+                        );
                         element.bson()
                     }
                     None => return,
@@ -143,6 +152,9 @@ impl<'a> Walk<'a> {
             _ if !self.is_at_array() => self,
             _ if self.left.is_empty() => Walk { value: element, is_element: true, ..self },
             Bson::Object(_) => Walk { value: element, ..self },
+            Bson::Undefined if matches!(self.left, [step] if position(step).is_some()) => {
+                Walk { value: element, left: &[], ..self }
+            }
             _ => Walk { value: Bson::Missing, ..self },
         }
     }

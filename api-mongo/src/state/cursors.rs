@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use orrery_core::Budget;
+use orrery_core::{Budget, Key};
 use parking_lot::Mutex;
 
 use super::SessionId;
@@ -52,6 +52,8 @@ pub struct Tail {
     pub matcher: Arc<Matcher>,
     pub projection: Option<Arc<Projection>>,
     pub awaits_data: bool,
+    /// The newest document that it has passed. If the cap pushes that out, the reader has fallen too far behind.
+    pub newest: Option<Key>,
 }
 
 impl Source {

@@ -10,8 +10,7 @@ use jiff::tz::{Offset, TimeZone};
 use super::calendar;
 use crate::error::{Result, bail, error};
 
-pub const ISO_UTC: &str = "%Y-%m-%dT%H:%M:%S.%LZ";
-pub const ISO_LOCAL: &str = "%Y-%m-%dT%H:%M:%S.%L";
+pub const ISO: &str = "%Y-%m-%dT%H:%M:%S.%LZ";
 
 /// What is tried, in `strptime`'s notation, on text that is not ISO 8601.
 const COMMON_DATES: [&str; 9] =
@@ -19,7 +18,7 @@ const COMMON_DATES: [&str; 9] =
 const COMMON_TIMES: [&str; 4] = ["", " %H:%M", " %H:%M:%S%.f", "T%H:%M:%S%.f"];
 
 pub fn iso(millis: i64) -> Result<String> {
-    format(millis, ISO_UTC, &TimeZone::UTC)
+    format(millis, ISO, &TimeZone::UTC)
 }
 
 pub fn format(millis: i64, format: &str, zone: &TimeZone) -> Result<String> {

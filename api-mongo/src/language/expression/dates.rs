@@ -199,9 +199,7 @@ fn with_format<'a>(
 fn to_text<'a>(call: &'a Call, scope: &Scope<'a>) -> Result<Operand<'a>> {
     with_format(call, scope, 18533, |operands, format| {
         let zone = zone(operands, 1, 40517)?;
-        let is_utc = operands.given(1).is_none_or(|name| name.as_str() == Some("UTC"));
-        let format = format.unwrap_or(if is_utc { date_text::ISO_UTC } else { date_text::ISO_LOCAL });
-        Ok(date_text::format(moment(operands, 0, 16006)?, format, &zone)?.into())
+        Ok(date_text::format(moment(operands, 0, 16006)?, format.unwrap_or(date_text::ISO), &zone)?.into())
     })
 }
 

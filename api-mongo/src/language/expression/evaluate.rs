@@ -36,6 +36,12 @@ impl<'a> Operand<'a> {
         self.view().bson()
     }
 
+    /// Whether an operator may take long over it.
+    pub fn may_be_large(&self) -> bool {
+        matches!(self.view(), Some(ValueRef::Sequence(_)))
+            || self.view().and_then(ValueRef::as_str).is_some_and(|text| text.len() > 64)
+    }
+
     pub fn into_value(self) -> Option<Value> {
         self.0.map(ValueCow::into_value)
     }
@@ -218,7 +224,7 @@ impl Loop {
             (other, LoopKind::Reduce { .. }) => bail!(40080, "input to $reduce must be an array not {}", other.kind()),
         };
         let run = |scope: &Scope<'_>, element: ValueRef<'_>| {
-            self.context.tick()?;
+            self.context.check()?;
             self.body.with(scope, self.slot, Some(element))
         };
         match &self.kind {

@@ -107,6 +107,9 @@ impl Call {
         for index in 0..count {
             values.push(self.argument(index, scope)?);
         }
+        if values.iter().any(Operand::may_be_large) {
+            self.context.check()?;
+        }
         Ok(Operands { call: self, values })
     }
 

@@ -228,7 +228,11 @@ impl Parser<'_> {
             specs.extend(fields("$switch", branch, [40062, 40063], [("case", 40064), ("then", 40065)])?);
         }
         let specs = specs.into_iter().chain([default]).flatten();
-        let arguments = specs.map(|spec| self.expression(spec).map(Some)).collect::<Result<_>>()?;
+        let arguments: Vec<_> = specs.map(|spec| self.expression(spec).map(Some)).collect::<Result<_>>()?;
+        let is_false = |case: &Option<Expression>| matches!(case, Some(Expression::Constant(value)) if !value.as_ref().bson().is_truthy());
+        if default.is_none() && !self.context.has_variables() && arguments.iter().step_by(2).all(is_false) {
+            bail!(40069, "Cannot execute a $switch in which every case is false, and there is no default");
+        }
         self.apply(function::find("$switch").expect("it is in the table"), arguments)
     }
 }

@@ -5,7 +5,7 @@ use orrery_core::value::{Record, SequenceRef, Text, ValueRef};
 use super::parse::ElementTest;
 use super::{Comparison, ElementMatcher, Filter, Matcher, Test};
 use crate::error::Result;
-use crate::language::collation::Collation;
+use crate::language::context::Context;
 use crate::language::document::Root;
 use crate::language::path::position;
 use crate::language::regex::Regex;
@@ -14,21 +14,21 @@ use crate::language::types::{AsBson, Bson};
 impl Matcher {
     #[inline]
     pub fn matches(&self, root: Root<'_>) -> Result<bool> {
-        Run { collation: &self.collation, position: None }.filter(&self.filter, root)
+        Run { context: &self.context, position: None }.filter(&self.filter, root)
     }
 
     /// The index of the array element that made a matching document match, which `$` in a path stands for.
     pub fn matched_position(&self, root: Root<'_>) -> Result<Option<usize>> {
-        let mut run = Run { collation: &self.collation, position: None };
+        let mut run = Run { context: &self.context, position: None };
         Ok(run.filter(&self.filter, root)?.then_some(run.position).flatten())
     }
 }
 
 impl ElementMatcher {
     pub fn matches(&self, element: ValueRef<'_>) -> Result<bool> {
-        let mut run = Run { collation: &self.collation, position: None };
+        let mut run = Run { context: &self.context, position: None };
         match (&self.test, element) {
-            (ElementTest::Equals(value), _) => Ok(self.collation.equal(value, element)),
+            (ElementTest::Equals(value), _) => Ok(self.context.collation.equal(value, element)),
             (ElementTest::AsField(filter), _) => run.filter(filter, (&Record::new().with("", element)).into()),
             (ElementTest::AsObject(filter), ValueRef::Record(object)) => run.filter(filter, Root::Shown(object)),
             (ElementTest::AsObject(_), _) => Ok(false),
@@ -37,7 +37,7 @@ impl ElementMatcher {
 }
 
 struct Run<'a> {
-    collation: &'a Collation,
+    context: &'a Context,
     /// Where in the outermost array the last test that passed found its value.
     position: Option<usize>,
 }
@@ -57,7 +57,7 @@ impl Run<'_> {
 
     /// A run whose position does not count.
     fn aside(&self) -> Run<'_> {
-        Run { collation: self.collation, position: None }
+        Run { context: self.context, position: None }
     }
 
     #[inline]
@@ -84,11 +84,7 @@ impl Run<'_> {
             match element {
                 _ if picked != Some(index) => Ok(false),
                 _ if rest.is_empty() => run.test(test, Some(element)),
-                ValueRef::Record(_) => run.path(Some(element), rest, test),
-                ValueRef::Sequence(inner) => match position(&rest[0]).and_then(|index| inner.get(index)) {
-                    Some(value) => run.path(Some(value), &rest[1..], test),
-                    None => run.test(test, None),
-                },
+                ValueRef::Record(_) | ValueRef::Sequence(_) => run.path(Some(element), rest, test),
                 _ => Ok(false),
             }
         })
@@ -114,10 +110,10 @@ impl Run<'_> {
             (Test::Compare(comparison, operand), _) => self.compare(*comparison, found, operand.bson()),
             (Test::In(values, regexes), _) => {
                 let sought = if found.is_nullish() { Bson::Null } else { found };
-                values.binary_search_by(|value| self.collation.compare(value, sought)).is_ok()
-                    || any(regexes, |regex| matches_regex(regex, found))?
+                values.binary_search_by(|value| self.context.collation.compare(value, sought)).is_ok()
+                    || any(regexes, |regex| self.matches_regex(regex, found))?
             }
-            (Test::Regex(regex), _) => matches_regex(regex, found)?,
+            (Test::Regex(regex), _) => self.matches_regex(regex, found)?,
             (Test::Exists, _) => value.is_some(),
             (Test::Type(types), _) => types.contains(&found.kind()),
             (Test::Modulo { divisor, remainder }, _) => {
@@ -139,6 +135,14 @@ impl Run<'_> {
         })
     }
 
+    fn matches_regex(&self, regex: &Regex, value: Bson<'_>) -> Result<bool> {
+        match value {
+            Bson::String(text) | Bson::Symbol(text) => self.context.check().and_then(|()| regex.is_match(text)),
+            Bson::Regex { pattern, options } => Ok(*regex.pattern == *pattern && *regex.options == *options),
+            _ => Ok(false),
+        }
+    }
+
     /// An array counts as an object whose names are its positions.
     fn object(&mut self, filter: &Filter, value: ValueRef<'_>) -> Result<bool> {
         match value {
@@ -157,10 +161,10 @@ impl Run<'_> {
         let is_nan = |value: Bson<'_>| value.number().is_some_and(|number| number.is_nan());
         match operand {
             Bson::Null => found.is_nullish() && comparison.accepts(std::cmp::Ordering::Equal),
-            Bson::MinKey | Bson::MaxKey => comparison.accepts(self.collation.compare(found, operand)),
+            Bson::MinKey | Bson::MaxKey => comparison.accepts(self.context.collation.compare(found, operand)),
             _ => {
                 found.kind().rank() == operand.kind().rank()
-                    && comparison.accepts(self.collation.compare(found, operand))
+                    && comparison.accepts(self.context.collation.compare(found, operand))
                     && is_nan(found) == is_nan(operand)
             }
         }
@@ -175,14 +179,6 @@ pub(super) fn any<T>(items: impl IntoIterator<Item = T>, mut passes: impl FnMut(
         }
     }
     Ok(false)
-}
-
-fn matches_regex(regex: &Regex, value: Bson<'_>) -> Result<bool> {
-    match value {
-        Bson::String(text) | Bson::Symbol(text) => regex.is_match(text),
-        Bson::Regex { pattern, options } => Ok(*regex.pattern == *pattern && *regex.options == *options),
-        _ => Ok(false),
-    }
 }
 
 fn has_bits(value: Bson<'_>, positions: &[u32], all: bool, set: bool) -> bool {

@@ -24,7 +24,7 @@ use crate::error::{Result, bail};
 #[derive(Default)]
 pub struct Matcher {
     pub filter: Filter,
-    pub collation: Collation,
+    context: Context,
     /// A `$text` clause. It needs the collection's text index, so the scan applies it and [`Matcher::matches`] does not.
     pub text: Option<TextSearch>,
     /// A `$near` clause, which the scan likewise applies, because it also sorts.
@@ -38,9 +38,13 @@ impl Matcher {
     }
 
     /// The filter that a field equals one of the values.
-    pub fn one_of(path: FieldPath, values: Vec<Value>, collation: &Collation) -> Matcher {
-        let filter = Filter::Field(path, Test::one_of(values, Vec::new(), collation));
-        Matcher { filter, collation: collation.clone(), ..Matcher::default() }
+    pub fn one_of(path: FieldPath, values: Vec<Value>, context: &Context) -> Matcher {
+        let filter = Filter::Field(path, Test::one_of(values, Vec::new(), &context.collation));
+        Matcher { filter, context: context.clone(), ..Matcher::default() }
+    }
+
+    pub fn collation(&self) -> &Collation {
+        &self.context.collation
     }
 
     /// A filter that sees one document at a time.
@@ -161,14 +165,11 @@ impl Comparison {
 /// The condition of `$pull`, which applies to each element of an array.
 pub struct ElementMatcher {
     test: parse::ElementTest,
-    collation: Collation,
+    context: Context,
 }
 
 impl ElementMatcher {
     pub fn parse(spec: &Value, context: &Context) -> Result<ElementMatcher> {
-        Ok(ElementMatcher {
-            test: parse::Parser::new(context).element_test(spec)?,
-            collation: context.collation.clone(),
-        })
+        Ok(ElementMatcher { test: parse::Parser::new(context).element_test(spec)?, context: context.clone() })
     }
 }

@@ -64,12 +64,12 @@ impl<'a> Parser<'a> {
         if self.text.is_some() && self.near.is_some() {
             bail!(BadValue, "text and geoNear not allowed in same query");
         }
-        Ok(Matcher { filter, collation: self.context.collation.clone(), text: self.text, near: self.near })
+        Ok(Matcher { filter, context: self.context.clone(), text: self.text, near: self.near })
     }
 
     pub fn element_test(mut self, spec: &Value) -> Result<ElementTest> {
         Ok(match spec {
-            Value::Record(record) if !tests_a_value(spec) => {
+            Value::Record(record) if !tests_a_value(spec) || record.0[0].0 == "$not" => {
                 ElementTest::AsObject(self.filter(record, Level::Element)?)
             }
             _ if matches!(spec.bson(), Bson::Object(_) | Bson::Regex { .. }) => {

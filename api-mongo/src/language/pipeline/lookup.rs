@@ -64,7 +64,7 @@ impl Join {
             found.dedup_by_key(|document| document.item().map(orrery_core::Item::order_key));
             return held.collect(found.into_iter().cloned().map(Ok));
         }
-        let scan = Scan::of(Matcher::one_of(self.field.clone(), values, collation));
+        let scan = Scan::of(Matcher::one_of(self.field.clone(), values, &self.pipeline.context));
         if let Some(found) = scan.point(&self.pipeline.reader, &collection)? {
             return held.collect(found.into_iter().map(Ok));
         }
@@ -77,7 +77,7 @@ impl Join {
 
     fn build_table(&self, collection: &Arc<Collection>) -> Result<JoinTable<Document>> {
         let collation = &self.pipeline.context.collation;
-        let is_null = Matcher::one_of(self.field.clone(), vec![Value::Null], collation);
+        let is_null = Matcher::one_of(self.field.clone(), vec![Value::Null], &self.pipeline.context);
         let mut table = JoinTable::new(self.pipeline.budget());
         for document in Scan::default().run(&self.pipeline.reader, collection)?.0 {
             let (document, mut keys) = (document?, Vec::new());

@@ -4,6 +4,7 @@
 
 mod bucket;
 mod densify;
+mod dependencies;
 mod group;
 mod lookup;
 mod reshape;
@@ -80,6 +81,7 @@ impl Pipeline {
         }
         for (index, stage) in stages.iter().enumerate() {
             documents = match split_stage(stage)? {
+                ("$sort", spec) if is_sorted_again(&stages[index + 1..]) => self.sort(spec).map(|_| documents)?,
                 ("$sort", spec) => self.sort(spec)?.apply(documents, wanted(&stages[index + 1..])),
                 (name, spec) if let Some(step) = Step::parse(name, spec, &self.context)? => {
                     documents.project(move |document| step.apply(document))
@@ -150,6 +152,7 @@ fn builder(name: &str) -> Result<Builder> {
         "$fill" => |input, spec, pipeline| pipeline.stack(input, &window::fill_stages(spec)?),
         "$densify" => |input, spec, pipeline| densify::densify(input, spec, &pipeline.context),
         "$out" | "$merge" => bail!(40601, "{name} can only be the final stage in the outermost pipeline"),
+        "$changeStreamSplitLargeEvent" | "$listSessions" => bail!(CommandNotSupported, "{name} is not supported"),
         "$geoNear" => bail!(40603, "$geoNear is only valid as the first stage in a pipeline"),
         "$changeStream" | "$collStats" | "$indexStats" | "$currentOp" | "$documents" | "$listLocalSessions" => {
             bail!(40602, "{name} is only valid as the first stage in a pipeline")
@@ -183,6 +186,15 @@ fn limit(spec: &Value) -> Result<u64> {
         Some(0) => bail!(15958, "the limit must be positive"),
         Some(count @ 1..) => Ok(count as u64),
         _ => bail!(5107201, "invalid argument to $limit stage: Expected a non-negative integer, got {}", spec.bson()),
+    }
+}
+
+/// Whether the stages start by sorting, which makes a sort before them pointless.
+fn is_sorted_again(stages: &[Value]) -> bool {
+    match stages.first().map(split_stage) {
+        Some(Ok(("$sort", _))) => true,
+        Some(Ok(("$setWindowFields", spec))) => spec.view().get("sortBy").is_some(),
+        _ => false,
     }
 }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use orrery_core::value::{Record, Value};
 
+use super::dependencies::fields_read;
 use super::group::{Group, count_stages};
-use super::{Pipeline, match_filter, output_path, split_stage, wanted};
+use super::{Pipeline, is_sorted_again, match_filter, output_path, split_stage, wanted};
 use crate::collection::scan::{Hint, Plan, Scan, near_path};
 use crate::collection::view::View;
 use crate::collection::{Collection, statistics};
@@ -45,11 +46,12 @@ impl Pipeline {
         collection: Option<&Arc<Collection>>,
         hint: Option<Hint>,
     ) -> Result<(Documents, Option<Plan>)> {
+        let fields = fields_read(stages).filter(|_| hint.is_none());
         let (mut filters, mut sort) = (Vec::new(), None);
         while let [first, rest @ ..] = stages {
             match split_stage(first)? {
                 ("$match", spec) => filters.push(match_filter(spec)?),
-                ("$sort", spec) if sort.is_none() => sort = Some(self.sort(spec)?),
+                ("$sort", spec) => sort = Some(self.sort(spec)?).filter(|_| !is_sorted_again(rest)),
                 _ => break,
             }
             stages = rest;
@@ -72,7 +74,7 @@ impl Pipeline {
             return Ok((counted, None));
         }
         let (documents, plan) =
-            self.run(Scan { sort, hint, wanted: wanted(stages), ..Scan::of(matcher) }, collection)?;
+            self.run(Scan { sort, hint, wanted: wanted(stages), fields, ..Scan::of(matcher) }, collection)?;
         Ok((self.stack(documents, stages)?, plan))
     }
 
@@ -143,7 +145,8 @@ impl Pipeline {
         let centre = centre.as_constant().unwrap_or(&Value::Null);
         let near = Near::new(output_path(&mut options, "key")?, centre, options.flag("spherical")?, range)?;
         let path = collection.map(|collection| near_path(&near, collection)).transpose()?;
-        let matcher = Matcher { near: Some(near), ..Matcher::parse(&options.or_default("query")?, &self.context)? };
+        let mut matcher = Matcher::parse(&options.or_default("query")?, &self.context)?;
+        matcher.near = Some(near);
         options.finish_with(2)?;
 
         let scan = Scan { hint, ..Scan::of(matcher) };
