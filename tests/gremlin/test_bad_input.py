@@ -47,7 +47,11 @@ def test_a_malformed_request_gets_an_error_and_the_connection_goes_on(server, me
     with Socket(server).sign_in("localhost") as connection:
         connection.send_bytes(message)
         answer = connection.message().data
-        found = struct.unpack(">i", answer[18:22])[0] if message.startswith(BINARY) else json.loads(answer)["status"]["code"]
+        found = (
+            struct.unpack(">i", answer[18:22])[0]
+            if message.startswith(BINARY)
+            else json.loads(answer)["status"]["code"]
+        )
         assert found == code
         assert connection.responses("'fine'")[0]["result"]["data"] == ["fine"]
 

@@ -15,9 +15,9 @@ from .util import Scripts, Socket, cosmos
 
 @pytest.mark.parametrize(("user", "has_key"), [("localhost", False), ("/dbs/a/colls/b", False), ("/dbs/a", True)])
 def test_wrong_credentials_get_401(server, user, has_key):
-    with Scripts(server, user, password=server.key if has_key else WRONG_KEY) as scripts:
-        with pytest.raises(GremlinServerError) as refusal:
-            scripts("g.addV()")
+    password = server.key if has_key else WRONG_KEY
+    with Scripts(server, user, password=password) as scripts, pytest.raises(GremlinServerError) as refusal:
+        scripts("g.addV()")
     assert refusal.value.status_code == 401
 
 
@@ -54,7 +54,9 @@ def test_with_the_settings_of_microsofts_emulator(start_server):
     url = f"ws://localhost:{server.port('gremlin')}/"
     with cosmos(server, "/dbs/db1/colls/coll1", url=url, password=EMULATOR_KEY) as scripts:
         scripts("g.V().drop()")
-        scripts("g.addV('product').property('id', prop_id).property('name', prop_name)", prop_id="68", prop_name="Kiama")
+        scripts(
+            "g.addV('product').property('id', prop_id).property('name', prop_name)", prop_id="68", prop_name="Kiama"
+        )
         assert scripts("g.V('68').values('name')") == ["Kiama"]
 
 

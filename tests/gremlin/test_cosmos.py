@@ -101,7 +101,9 @@ def test_failures_have_cosmos_codes(app):
     assert cosmos_code(app, "g.V(") == (597, 400)
     assert cosmos_code(app, "g.V().project('x').by('absent')") == (597, 1002)
     assert cosmos_code(app, "g.addV().property('id', 'a')") == (500, 409)
-    with pytest.raises(GremlinServerError, match="ActivityId : .*\nExceptionType : .*\nExceptionMessage : Unknown step"):
+    with pytest.raises(
+        GremlinServerError, match="ActivityId : .*\nExceptionType : .*\nExceptionMessage : Unknown step"
+    ):
         app("g.V().nothing()")
 
 

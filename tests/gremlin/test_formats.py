@@ -13,7 +13,7 @@ from gremlin_python.statics import SingleChar, bigint, long
 from .util import Scripts, Socket, source
 
 VALUES = [
-    "Zürich \"東京\" \\ \n",
+    'Zürich "東京" \\ \n',
     True,
     -7,
     long(2**53 + 1),

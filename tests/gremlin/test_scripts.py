@@ -60,7 +60,9 @@ def test_a_mistake_is_named(modern, script, message):
 
 
 def test_the_structure_api_writes(scripts):
-    scripts("a = graph.addVertex(label, 'cat', 'name', 'Tom'); a.addEdge('chases', graph.addVertex('mouse'), 'laps', 3)")
+    scripts(
+        "a = graph.addVertex(label, 'cat', 'name', 'Tom'); a.addEdge('chases', graph.addVertex('mouse'), 'laps', 3)"
+    )
     assert scripts("g.V().outE().inV().path().by(label).by('laps').unfold()") == ["cat", 3, "mouse"]
 
 

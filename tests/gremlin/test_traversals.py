@@ -27,9 +27,7 @@ ANSWERS = {
     "g.V().as('a').out('knows').as('b').where('a', lt('b')).by('age').select('a', 'b').by('name')": [
         {"a": "marko", "b": "josh"}
     ],
-    "g.V().match(__.as('a').out('knows').as('b'), __.as('b').out().as('c'), __.as('a').out().as('c')).select('c').id()": [
-        "3"
-    ],
+    "g.V().match(as('a').out('knows').as('b'), as('b').out().as('c'), as('a').out().as('c')).select('c').id()": ["3"],
     "g.V(1).out().aggregate('x').out().where(without('x')).values('name')": ["ripple"],
     "g.withSack(1.0).V(1).repeat(outE().sack(mult).by('weight').inV()).times(2).sack()": [1.0, 0.4],
     "g.V(1, 3).choose(label).option('person', values('age')).option(none, constant(0))": [29, 0],

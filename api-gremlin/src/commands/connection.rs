@@ -17,7 +17,7 @@ use super::session::{self, Turn};
 use crate::auth::{self, User};
 use crate::error::{Error, Fault, Result};
 use crate::object::Text;
-use crate::wire::{self, Cost, Envelope, Inbox, MAX_MESSAGE_BYTES, Outbox, Responder};
+use crate::wire::{self, Cost, Driver, Envelope, Inbox, MAX_MESSAGE_BYTES, Outbox, Responder};
 
 /// Beyond this many, a connection's further requests wait unread.
 const MAX_REQUESTS_IN_FLIGHT: u32 = 256;
@@ -37,15 +37,15 @@ pub(super) struct Client {
     pub store: Store,
     pub user: User,
     pub outbox: Arc<Outbox>,
-    pub reads_offsets: bool,
+    pub driver: Driver,
     pub is_gone: AtomicBool,
 }
 
 pub async fn serve(Connection { stream, peer }: Connection, context: Arc<Context>) -> io::Result<()> {
     let (mut inbox, outbox, user_agent) = wire::accept(stream).await?;
     let Some((user, held)) = sign_in(&mut inbox, &outbox, &peer, &context).await? else { return Ok(()) };
-    let reads_offsets = reads_offsets(&user_agent);
-    let client = Arc::new(Client { store: context.store.clone(), user, outbox, reads_offsets, is_gone: false.into() });
+    let driver = Driver::of(&user_agent);
+    let client = Arc::new(Client { store: context.store.clone(), user, outbox, driver, is_gone: false.into() });
     let in_flight = Arc::new(Semaphore::new(MAX_REQUESTS_IN_FLIGHT as usize));
     let mut dispatcher =
         Dispatcher { client: client.clone(), in_flight: in_flight.clone(), sessions: HashMap::default() };
@@ -62,16 +62,6 @@ pub async fn serve(Connection { stream, peer }: Connection, context: Arc<Context
     _ = tokio::time::timeout(GRACE, in_flight.acquire_many(MAX_REQUESTS_IN_FLIGHT)).await;
     client.is_gone.store(true, Relaxed);
     served
-}
-
-/// A driver's `User-Agent` is its application, then its language and version, as in `Gremlin-Python.3.8.0`.
-fn reads_offsets(user_agent: &str) -> bool {
-    let version = user_agent
-        .split(' ')
-        .find_map(|part| part.strip_prefix("Gremlin")?.split_once('.').filter(|(_, rest)| rest.contains('.')));
-    let mut numbers =
-        version.into_iter().flat_map(|(_, version)| version.split('.')).filter_map(|number| number.parse::<u32>().ok());
-    (numbers.next(), numbers.next()) >= (Some(3), Some(8))
 }
 
 /// Challenges the first request, and holds it and any that follow until the client has signed in.
@@ -105,14 +95,14 @@ async fn sign_in(
             }
             Ok(_) => {
                 if held.is_empty() {
-                    outbox.send(&[Responder::new(&request, false, false).challenge()]).await?;
+                    outbox.send(&[Responder::new(&request, false, Driver::default()).challenge()]).await?;
                 }
                 held_bytes += message_bytes;
                 held.push(request);
                 continue;
             }
         };
-        let refusal = |request| Responder::new(request, false, false).failure(&error, Cost::default());
+        let refusal = |request| Responder::new(request, false, Driver::default()).failure(&error, Cost::default());
         outbox.send(&refused.iter().map(refusal).collect::<Vec<_>>()).await?;
     }
     Ok(None)
@@ -182,16 +172,4 @@ impl Dispatcher {
 async fn read(request: &Envelope, delivery: &Delivery) -> Result<Job> {
     let read = || Job::read(request, &delivery.client.user, delivery.dialect);
     if request.args_bytes()? < LARGE_REQUEST_BYTES { read() } else { delivery.client.store.blocking(read).await }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn only_drivers_from_3_8_on_get_dates_with_offsets() {
-        let reads = |driver| super::reads_offsets(&format!("NotAvailable {driver} 3.12.1 Linux.6.1 x86_64"));
-        assert_eq!(
-            ["Gremlin-Python.3.8.0", "Gremlin.Net.3.8.1", "Gremlin-Java.3.7.3", ""].map(reads),
-            [true, true, false, false]
-        );
-    }
 }

@@ -43,7 +43,7 @@ impl Delivery {
     pub fn new(request: &Envelope, client: Arc<Client>) -> Delivery {
         let dialect = dialect_of(request, &client.user);
         Delivery {
-            responder: Responder::new(request, dialect == Dialect::Cosmos, client.reads_offsets),
+            responder: Responder::new(request, dialect == Dialect::Cosmos, client.driver),
             budget: client.store.budget(),
             client,
             dialect,
@@ -89,6 +89,16 @@ impl Delivery {
             Ok(()) => self.flush(true).await,
             Err(error) => self.client.outbox.send(&[self.responder.failure(&error, cost)]).await,
         };
+    }
+}
+
+/// A request that panics would leave its client waiting for ever, so it takes the connection with it.
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let outbox = self.client.outbox.clone();
+            tokio::spawn(async move { outbox.abort().await });
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a request asks for, read from its arguments.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::auth::User;
@@ -55,9 +56,7 @@ impl Job {
         }
         let work = match (request.op.as_str(), args.swap_remove(&Object::from("gremlin"))) {
             ("eval", Some(Object::String(source))) => Work::Script(script(&source, &args, dialect)?),
-            ("bytecode", Some(Object::Traversal(bytecode))) => {
-                traversal(std::sync::Arc::unwrap_or_clone(bytecode).contents, &mut args)?
-            }
+            ("bytecode", Some(Object::Traversal(bytecode))) => traversal(Arc::unwrap_or_clone(bytecode).contents),
             ("eval", _) => {
                 return Err(bad("A message with an [eval] op code requires a [gremlin] argument that is a string"));
             }
@@ -129,25 +128,12 @@ fn script(source: &str, args: &Map, dialect: Dialect) -> Result<Script> {
     }
 }
 
-/// Also moves the options of `g.with(key, value)` into `args`.
-fn traversal(bytecode: Bytecode, args: &mut Map) -> Result<Work> {
-    for source in &bytecode.sources {
-        match (source.name.as_str(), source.args.as_slice()) {
-            ("tx", [Object::String(step)]) if step == "commit" => return Ok(Work::End(TransactionStep::Commit)),
-            ("tx", [Object::String(step)]) if step == "rollback" => return Ok(Work::End(TransactionStep::Rollback)),
-            ("with", [key, value]) => _ = args.insert(key.clone(), value.clone()),
-            (_, strategies) => {
-                for strategy in strategies {
-                    if let Object::Strategy(strategy) = strategy
-                        && strategy.name == "OptionsStrategy"
-                    {
-                        args.extend(strategy.settings.clone());
-                    }
-                }
-            }
-        }
+fn traversal(bytecode: Bytecode) -> Work {
+    match bytecode.sources.iter().find(|source| source.name == "tx").and_then(|source| source.args.first()?.as_str()) {
+        Some("commit") => Work::End(TransactionStep::Commit),
+        Some("rollback") => Work::End(TransactionStep::Rollback),
+        _ => Work::Bytecode(bytecode),
     }
-    Ok(Work::Bytecode(bytecode))
 }
 
 /// The traversal source that the request's aliases name. An alias other than `g` becomes a variable for it.

@@ -5,11 +5,13 @@ mod search;
 mod setup;
 mod write;
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use foldhash::HashMap;
-use orrery_core::graph::Adjacency;
+use orrery_core::graph::{Adjacency, LABEL};
 use orrery_core::{Container, Item, Memory, Reader, Transaction};
 
 pub use crate::mapping::Kind;
@@ -46,6 +48,8 @@ pub struct Graph<'a> {
     is_abandoned: &'a AtomicBool,
     /// The item that was read last. Steps that follow each other mostly look at the same one.
     latest: Option<Item>,
+    /// The item that a search found last, if it may have no fields but these.
+    partial: Option<(Item, Rc<[String]>)>,
     /// Items that cannot be fetched by number: those that were removed, and those of a container in key order.
     pinned: HashMap<u64, Item>,
     pinned_bytes: u64,
@@ -69,6 +73,7 @@ impl<'a> Graph<'a> {
             dialect,
             is_abandoned,
             latest: None,
+            partial: None,
             pinned: HashMap::default(),
             pinned_bytes: 0,
             unchecked_work: 0,
@@ -94,6 +99,11 @@ impl<'a> Graph<'a> {
             budget.cancel();
         }
         Ok(budget.check()?)
+    }
+
+    /// Counts from now. `None` is no limit.
+    pub fn set_timeout(&self, timeout: Option<Duration>) {
+        self.access.reader().budget().set_timeout(timeout);
     }
 
     pub fn fetches(&self) -> Fetches {
@@ -122,12 +132,7 @@ impl<'a> Graph<'a> {
 
     /// Notes an item that has just been read or written, and returns its handle.
     fn remember(&mut self, item: Item) -> Object {
-        let handle = match item.ends() {
-            None => Object::Vertex(item.number()),
-            Some((out_vertex, in_vertex)) => {
-                Object::Edge(EdgeHandle { number: item.number(), walked: Direction::Both, out_vertex, in_vertex })
-            }
-        };
+        let handle = handle_of(&item);
         if self.is_tabular() {
             self.pin(item.detached());
         }
@@ -157,6 +162,17 @@ impl<'a> Graph<'a> {
         self.fetch(number)?.ok_or_else(|| Error::runtime("The traversal uses an element that it has removed"))
     }
 
+    /// The element's item, or as much of it as includes `field`.
+    fn item_with(&mut self, element: &Object, field: &str) -> Result<&Item> {
+        let number = number_of(element)?;
+        let has_field =
+            |(item, fields): &(Item, Rc<[String]>)| item.number() == number && fields.iter().any(|kept| kept == field);
+        match self.partial.as_ref().is_some_and(has_field) {
+            true => Ok(&self.partial.as_ref().expect("it was just seen").0),
+            false => self.item(element),
+        }
+    }
+
     /// The id of an element; or, since ids are text, the text of a value that is given as an id.
     pub fn id(&mut self, object: &Object) -> Result<Text> {
         match object {
@@ -177,7 +193,7 @@ impl<'a> Graph<'a> {
     pub fn label(&mut self, element: &Object) -> Result<Text> {
         match element {
             Object::Element(element) => Ok(element.label.clone()),
-            _ => Ok(mapping::label_of(self.item(element)?).into()),
+            _ => Ok(mapping::label_of(self.item_with(element, LABEL)?).into()),
         }
     }
 
@@ -195,8 +211,9 @@ impl<'a> Graph<'a> {
                 .map(|property| property.value)
                 .find(accept));
         }
-        let item = self.item(element)?;
-        let Some(field) = item.body().get(&mapping::field_of(key)) else { return Ok(None) };
+        let field = mapping::field_of(key);
+        let item = self.item_with(element, &field)?;
+        let Some(field) = item.body().get(&field) else { return Ok(None) };
         Ok(mapping::values(Kind::of(item), field).map(mapping::from_stored).find(|value| accept(value)))
     }
 
@@ -264,6 +281,15 @@ impl Access<'_> {
         match self {
             Access::Read(reader) => reader,
             Access::Write(transaction) => transaction,
+        }
+    }
+}
+
+fn handle_of(item: &Item) -> Object {
+    match item.ends() {
+        None => Object::Vertex(item.number()),
+        Some((out_vertex, in_vertex)) => {
+            Object::Edge(EdgeHandle { number: item.number(), walked: Direction::Both, out_vertex, in_vertex })
         }
     }
 }

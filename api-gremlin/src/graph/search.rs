@@ -1,13 +1,14 @@
 //! Finding elements by id and by property, through the core's indexes.
 
 use std::ops::Bound::{Included, Unbounded};
+use std::rc::Rc;
 
 use orrery_core::graph::{IS_EDGE, LABEL};
 use orrery_core::query::{Condition, Interval, Position, Query, Stream};
 use orrery_core::value::{Class, ClassSet, Path, Value};
 use orrery_core::{Container, Item};
 
-use super::{Graph, Kind};
+use super::{Access, Graph, Kind, handle_of};
 use crate::error::Result;
 use crate::mapping::{self, DEFAULT_LABEL, PROPERTY_VALUE};
 use crate::object::{Comparison, Object, Predicate, Text, TextTest};
@@ -37,42 +38,65 @@ pub struct Search {
     pub kind: Kind,
     /// They guide the choice of index. The search may also find elements that fail them.
     pub tests: Vec<Test>,
+    /// The property keys that are likely to be all that is read of most elements, besides the label.
+    pub keys: Option<Vec<Text>>,
+    /// About how many elements are wanted, if not all.
+    pub limit: Option<u64>,
+}
+
+impl Search {
+    pub fn new(kind: Kind, tests: Vec<Test>) -> Search {
+        Search { kind, tests, keys: None, limit: None }
+    }
 }
 
 /// A search under way.
 pub struct Cursor {
     kind: Kind,
     items: Option<Stream<'static, Item>>,
+    /// Set if the items may have no fields but these.
+    fields: Option<Rc<[String]>>,
 }
 
 impl Graph<'_> {
     /// The cursor sees the graph as it is now, so a traversal never finds what it adds meanwhile.
     pub fn search(&mut self, search: &Search) -> Result<Cursor> {
         let conditions = search.tests.iter().map(|test| self.condition(search.kind, test));
-        self.select(search.kind, Condition::all(conditions))
+        let keys = search.keys.as_ref().filter(|_| matches!(self.access, Access::Read(_)) && !self.is_tabular());
+        let fields =
+            keys.map(|keys| keys.iter().map(|key| mapping::field_of(key).into_owned()).chain([LABEL.into()]).collect());
+        self.select(
+            search.kind,
+            Query { condition: Condition::all(conditions), fields, limit: search.limit, ..Query::default() },
+        )
     }
 
-    fn select(&self, kind: Kind, condition: Condition) -> Result<Cursor> {
+    fn select(&self, kind: Kind, mut query: Query) -> Result<Cursor> {
         let Some(container) = self.container.as_ref().filter(|_| kind == Kind::Vertex || !self.is_tabular()) else {
-            return Ok(Cursor { kind, items: None });
+            return Ok(Cursor { kind, items: None, fields: None });
         };
-        let condition = match condition {
-            Condition::Always if kind == Kind::Edge => Condition::equal(Path::field(IS_EDGE), true),
-            narrower => narrower,
-        };
-        let query = Query { condition, vertices_only: kind == Kind::Vertex, foreign: FOREIGN, ..Query::default() };
-        Ok(Cursor { kind, items: Some(self.access.reader().query(container, &query, &Position::default())?.items) })
+        if kind == Kind::Edge && query.condition == Condition::Always {
+            query.condition = Condition::equal(Path::field(IS_EDGE), true);
+        }
+        (query.vertices_only, query.foreign) = (kind == Kind::Vertex, FOREIGN);
+        let items = self.access.reader().query(container, &query, &Position::default())?.items;
+        Ok(Cursor { kind, items: Some(items), fields: query.fields.map(Rc::from) })
     }
 
     pub fn next_found(&mut self, cursor: &mut Cursor) -> Result<Option<Object>> {
         for item in cursor.items.iter_mut().flatten() {
             let item = item?;
-            if Kind::of(&item) == cursor.kind {
-                let handle = self.remember(item);
-                // In a transaction the item is fetched again, which gives its latest version and guards the commit.
-                self.latest.take_if(|_| matches!(self.access, super::Access::Write(_)));
-                return Ok(Some(handle));
+            if Kind::of(&item) != cursor.kind {
+                continue;
             }
+            let handle = handle_of(&item);
+            match (&cursor.fields, &self.access) {
+                (Some(fields), _) => self.partial = Some((item, fields.clone())),
+                // The item is fetched again when it is read, which gives its latest version and guards the commit.
+                (None, Access::Write(_)) if !self.is_tabular() => {}
+                (None, _) => _ = self.remember(item),
+            }
+            return Ok(Some(handle));
         }
         Ok(None)
     }
@@ -91,13 +115,16 @@ impl Graph<'_> {
                         .map(|item| self.remember(item)),
                 ),
                 None => {
-                    let mut cursor = self.select(kind, Condition::equal(Path::id(), stored_id))?;
+                    let mut cursor = self.select(
+                        kind,
+                        Query { condition: Condition::equal(Path::id(), stored_id), ..Query::default() },
+                    )?;
                     while let Some(element) = self.next_found(&mut cursor)? {
                         found.extend((self.id(&element)? == id).then_some(element));
                     }
                 }
             }
-            if !found.is_empty() || self.is_tabular() {
+            if !found.is_empty() {
                 break;
             }
         }
@@ -142,7 +169,7 @@ impl Graph<'_> {
             |path: Path| intervals(predicate).map_or(Condition::Always, |intervals| Condition::Within(path, intervals));
         match subject {
             Subject::Id => {
-                let ids = intervals(predicate).and_then(|intervals| self.id_intervals(kind, &intervals));
+                let ids = intervals(predicate).and_then(|intervals| id_intervals(kind, &intervals));
                 ids.map_or(Condition::Always, |ids| Condition::Within(Path::id(), ids))
             }
             // An item need not have a label.
@@ -158,19 +185,19 @@ impl Graph<'_> {
         }
     }
 
-    /// The stored ids behind some shown ones. Their order differs, so only equality carries over.
-    fn id_intervals(&self, kind: Kind, shown: &[Interval]) -> Option<Vec<Interval>> {
-        let mut stored = Vec::new();
-        for interval in shown {
-            let Interval::Equal(Value::String(id)) = interval else { return None };
-            stored.extend(kind.stored_ids(id).take(if self.is_tabular() { 1 } else { 2 }).map(Interval::Equal));
-        }
-        Some(stored)
-    }
-
     pub(super) fn is_always_flat(&self, field: &str) -> bool {
         self.is_tabular() || self.is_partition_field(field)
     }
+}
+
+/// The stored ids behind some shown ones. Their order differs, so only equality carries over.
+fn id_intervals(kind: Kind, shown: &[Interval]) -> Option<Vec<Interval>> {
+    let mut stored = Vec::new();
+    for interval in shown {
+        let Interval::Equal(Value::String(id)) = interval else { return None };
+        stored.extend(kind.stored_ids(id).map(Interval::Equal));
+    }
+    Some(stored)
 }
 
 /// Intervals that hold every value that passes, if the predicate has such.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use orrery_core::graph::{IS_EDGE, LABEL, SINK_ID, SINK_PARTITION, SOURCE_ID};
 use orrery_core::identity::{ID, id_to_text};
-use orrery_core::value::{Record, Value, ValueRef};
+use orrery_core::index::{Index, IndexKind};
+use orrery_core::value::{Path, Record, Value, ValueRef};
 use orrery_core::{Container, Item, Transaction};
 use uuid::Uuid;
 
@@ -192,6 +193,17 @@ impl Graph<'_> {
         }
     }
 
+    /// Whether a rule, an index or the expiry of the container reads this field, which it can only do if it is flat.
+    fn is_watched(&self, field: &str) -> bool {
+        let Some(container) = &self.container else { return false };
+        let is_field = |path: &Path| path.0 == [field];
+        let is_indexed = |index: &Index| matches!(&index.kind, IndexKind::Fields(fields) if fields.iter().any(|own| is_field(&own.path)));
+        field == TTL
+            || !container.checks.is_empty()
+            || container.indexes.iter().any(is_indexed)
+            || container.expiry.after_fields.iter().any(|policy| is_field(&policy.path))
+    }
+
     fn change_edge(&self, body: &mut Record, change: Change) -> Result<()> {
         self.check_ttl(&change)?;
         let field = mapping::field_of(&change.key);
@@ -223,7 +235,7 @@ impl Graph<'_> {
         if change.value.is_null() {
             return if replaces { set_flat(body, &field, &Object::Null) } else { Ok(()) };
         }
-        if is_plain && (is_flat || self.is_always_flat(&field) || field == TTL) {
+        if is_plain && (is_flat || self.is_always_flat(&field) || self.is_watched(&field)) {
             return set_flat(body, &field, &change.value);
         }
         if self.is_always_flat(&field) {

@@ -82,16 +82,18 @@ pub fn system_property(item: &Item, key: &str) -> Value {
     }
 }
 
+fn is_taken(name: &str) -> bool {
+    name == ID || STRUCTURAL.contains(&name.trim_start_matches(ESCAPE))
+}
+
 /// The field that holds a property.
 pub fn field_of(key: &str) -> Cow<'_, str> {
-    let is_taken = key == ID || STRUCTURAL.contains(&key.trim_start_matches(ESCAPE));
-    if is_taken { format!("{ESCAPE}{key}").into() } else { key.into() }
+    if is_taken(key) { format!("{ESCAPE}{key}").into() } else { key.into() }
 }
 
 /// The key of the property that a field holds, if it holds one.
 pub fn key_of(field: &str) -> Option<&str> {
-    let is_taken = field == ID || STRUCTURAL.contains(&field.trim_start_matches(ESCAPE));
-    if is_taken { field.strip_prefix(ESCAPE).filter(|key| !key.is_empty()) } else { Some(field) }
+    if is_taken(field) { field.strip_prefix(ESCAPE).filter(|key| !key.is_empty()) } else { Some(field) }
 }
 
 /// The entries of a field in Azure's form; `None` for a flat field.

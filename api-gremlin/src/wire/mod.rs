@@ -1,11 +1,13 @@
 //! Messages: a request in, and a stream of responses out, in GraphBinary or GraphSON.
 
+mod driver;
 mod graphbinary;
 mod graphson;
 mod request;
 mod response;
 mod socket;
 
+pub use driver::Driver;
 pub use request::Envelope;
 pub use response::{Batch, Cost, Responder, Results};
 pub use socket::{Inbox, MAX_MESSAGE_BYTES, Message, Outbox, accept};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::{Envelope, Format, Json, Message, graphbinary, graphson};
+use super::{Driver, Envelope, Format, Json, Message, graphbinary, graphson};
 use crate::error::Error;
 use crate::object::Object;
 
@@ -46,15 +46,14 @@ pub struct Responder {
     id: Option<Uuid>,
     is_script: bool,
     is_cosmos: bool,
-    /// Drivers before 3.8 cannot all read an `OffsetDateTime`, so they get a `Date`.
-    reads_offsets: bool,
+    driver: Driver,
     activity_id: Uuid,
     /// What earlier responses have already reported.
     reported: Cost,
 }
 
 impl Responder {
-    pub fn new(request: &Envelope, is_cosmos: bool, reads_offsets: bool) -> Responder {
+    pub fn new(request: &Envelope, is_cosmos: bool, driver: Driver) -> Responder {
         let format = match request.format {
             Format::Json(json) if is_cosmos => Format::Json(Json { is_typed: false, ..json }),
             format => format,
@@ -66,7 +65,7 @@ impl Responder {
             id,
             is_script,
             is_cosmos,
-            reads_offsets,
+            driver,
             activity_id: Uuid::new_v4(),
             reported: Cost::default(),
         }
@@ -74,8 +73,8 @@ impl Responder {
 
     /// An empty stream of results for this request.
     pub fn results(&self, batch_size: u32) -> Results {
-        let Responder { format, is_script, reads_offsets, .. } = *self;
-        Results { format, is_script, reads_offsets, batch_size, open: Batch::default() }
+        let Responder { format, is_script, driver, .. } = *self;
+        Results { format, is_script, driver, batch_size, open: Batch::default() }
     }
 
     /// Asks the client to sign in.
@@ -125,9 +124,11 @@ impl Responder {
         let mut out = Vec::with_capacity(512 + batch.map_or(0, |batch| batch.bytes.len()));
         match self.format {
             Format::Binary | Format::BinaryStrings => {
-                graphbinary::Writer::new(&mut out, self.reads_offsets).response(head, batch)
+                graphbinary::Writer::new(&mut out, self.driver.reads_offsets).response(head, batch)
             }
-            Format::Json(json) => graphson::Writer::new(&mut out, json, self.reads_offsets).response(head, batch),
+            Format::Json(json) => {
+                graphson::Writer::new(&mut out, json, self.driver.reads_offsets).response(head, batch)
+            }
         }
         Message { is_text: self.is_text, payload: out.into() }
     }
@@ -137,7 +138,7 @@ impl Responder {
 pub struct Results {
     format: Format,
     is_script: bool,
-    reads_offsets: bool,
+    driver: Driver,
     batch_size: u32,
     open: Batch,
 }
@@ -150,7 +151,11 @@ impl Results {
 
     /// Whether the results show anything of an element but its id and label.
     pub fn shows_properties(&self) -> bool {
-        self.format != Format::BinaryStrings
+        match self.format {
+            Format::Binary => !self.driver.needs_bare_elements,
+            Format::BinaryStrings => false,
+            Format::Json(_) => true,
+        }
     }
 
     /// Adds a detached result. Returns the batch before it, if that was full: a batch is only known not to be the last
@@ -160,11 +165,11 @@ impl Results {
         let full = is_full.then(|| std::mem::take(&mut self.open));
         let (bulk, out) = (self.carries_bulk().then_some(bulk), &mut self.open.bytes);
         match self.format {
-            Format::Binary => graphbinary::Writer::new(out, self.reads_offsets).result(result, bulk),
+            Format::Binary => graphbinary::Writer::new(out, self.driver.reads_offsets).result(result, bulk),
             Format::BinaryStrings => {
-                graphbinary::Writer::new(out, self.reads_offsets).result(&result.to_string().into(), bulk)
+                graphbinary::Writer::new(out, self.driver.reads_offsets).result(&result.to_string().into(), bulk)
             }
-            Format::Json(json) => graphson::Writer::new(out, json, self.reads_offsets).result(result, bulk),
+            Format::Json(json) => graphson::Writer::new(out, json, self.driver.reads_offsets).result(result, bulk),
         }
         self.open.count += 1;
         full

@@ -33,7 +33,6 @@ pub struct Message {
 /// Upgrades the connection, whatever its path. Also returns the client's `User-Agent`.
 pub async fn accept(mut stream: Stream) -> io::Result<(Inbox, Arc<Outbox>, String)> {
     let mut user_agent = String::new();
-    #[expect(clippy::result_large_err, reason = "tungstenite chose the type")]
     let note_agent = |request: &Request, response: Response| {
         user_agent.extend(request.headers().get("user-agent").and_then(|agent| agent.to_str().ok()));
         Ok(response)
@@ -171,6 +170,11 @@ impl Outbox {
         tokio::time::timeout(WRITE_TIMEOUT, written).await??;
         *slot = Some(writer);
         Ok(())
+    }
+
+    /// Closes the connection because of a fault in the server.
+    pub async fn abort(&self) -> io::Result<()> {
+        self.close(CloseCode::Error, "internal error").await
     }
 
     async fn close(&self, code: CloseCode, reason: &str) -> io::Result<()> {

@@ -23,7 +23,7 @@ const EDGES_PER_REQUEST: usize = 500;
 /// TinkerGraph is not safe for concurrent writes, so it is loaded through one connection, and Orrery through these.
 const LOADING_CONNECTIONS: usize = 8;
 /// In runs. The JVM has to compile each kind of traversal.
-const WARM_UP: f64 = 1.5;
+const WARM_UP: f64 = 3.0;
 
 pub async fn run(bench: &Bench) -> Result<()> {
     let air_routes = async |bench: &Bench| match std::env::var_os("ORRERY_AIR_ROUTES") {

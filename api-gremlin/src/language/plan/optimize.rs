@@ -5,7 +5,7 @@ use super::step::structure;
 use super::{Hint, HopMode, Step};
 use crate::error::Result;
 use crate::language::steps::range_of;
-use crate::object::Object;
+use crate::object::{Object, Text};
 
 const MAX_UNROLLED_ROUNDS: i64 = 16;
 
@@ -54,9 +54,15 @@ pub fn optimize(steps: Vec<Step>, settings: &Settings, tracks_paths: bool) -> Ve
         let (step, following) = (&steps[at], &steps[at + 1..]);
         steps[at].hint = match step.name.as_str() {
             "V" | "E" if step.args.is_empty() => {
-                Hint::Filters(following.iter().take_while(|next| is_has(&next.name)).cloned().collect())
+                let (filters, rest) =
+                    following.split_at(following.iter().take_while(|next| is_has(&next.name)).count());
+                Hint::Search {
+                    filters: filters.to_vec(),
+                    keys: rest.first().and_then(keys_read),
+                    at_most: at_most(rest),
+                }
             }
-            "order" => at_most(following),
+            "order" => at_most(following).map_or(Hint::None, Hint::AtMost),
             name if is_hop(name) && step.labels.is_empty() => {
                 let repeats = first_fan_out.is_some_and(|first| first < at);
                 Hint::Hop(hop_mode(step, following, settings.may_merge && repeats && at < first_order))
@@ -99,12 +105,27 @@ fn hop_mode(hop: &Step, following: &[Step], may_merge: bool) -> HopMode {
 }
 
 /// Looks past the steps that turn each traverser into exactly one for a `limit` or `range`.
-fn at_most(following: &[Step]) -> Hint {
+fn at_most(following: &[Step]) -> Option<u64> {
     let is_one_to_one = |step: &&Step| {
         step.modulators.is_empty() && matches!(step.name.as_str(), "id" | "label" | "valueMap" | "elementMap" | "path")
     };
-    match following.iter().find(|step| !is_one_to_one(step)).and_then(range_of) {
-        Some(range) if range.end < u64::MAX => Hint::AtMost(range.end),
-        _ => Hint::None,
+    following
+        .iter()
+        .find(|step| !is_one_to_one(step))
+        .and_then(range_of)
+        .map(|range| range.end)
+        .filter(|end| *end < u64::MAX)
+}
+
+/// The property keys that a step reads of its input, for the steps that look at every element and keep little of it.
+fn keys_read(step: &Step) -> Option<Vec<Text>> {
+    let keys = |args: &[Object]| args.iter().filter_map(Object::as_str).map(Text::new).collect::<Vec<_>>();
+    match step.name.as_str() {
+        "values" if !step.args.is_empty() => Some(keys(&step.args)),
+        "count" | "label" | "groupCount" | "group" | "order" | "dedup" | "project" => {
+            Some(step.modulators("by").flat_map(keys).collect())
+        }
+        name if is_hop(name) => Some(Vec::new()),
+        _ => None,
     }
 }

@@ -1,6 +1,7 @@
 //! The source instructions of a traversal: `withSack`, `withSideEffect`, `withStrategies` and the rest.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::Step;
 use super::strategies::Strategies;
@@ -10,8 +11,6 @@ use crate::object::{Bytecode, Family, Instruction, Object, Strategy, Token};
 
 pub struct Settings {
     pub strategies: Strategies,
-    /// Whether the traversal changes the graph.
-    pub writes: bool,
     /// Whether the engine may merge equal traversers where the user has put no barrier.
     pub may_merge: bool,
 }
@@ -39,8 +38,9 @@ impl Settings {
                     cx.side_effects.insert(key.clone(), SideEffect::value(cx.graph.attach(initial)?, operator(rest)?));
                 }
                 ("withBulk", [Object::Bool(keeps_bulk)]) => cx.keeps_bulk = *keeps_bulk,
-                // Paths are tracked whenever a step reads them, and the options that matter are the request's.
-                ("withPath", []) | ("with", [Object::String(_)] | [Object::String(_), _]) => {}
+                // Paths are tracked whenever a step reads them, and no option here is a mere flag.
+                ("withPath", []) | ("with", [Object::String(_)]) => {}
+                ("with", [key @ Object::String(_), value]) => set_option(key, value, cx)?,
                 ("withStrategies" | "withoutStrategies", _) => {
                     for arg in args {
                         let Object::Strategy(strategy) = arg else { return Err(unfit()) };
@@ -58,8 +58,21 @@ impl Settings {
             }
         }
         let strategies = Strategies::read(&strategies, has_connectives, cx)?;
-        let writes = super::writes(bytecode);
+        cx.writes = super::writes(bytecode);
         let has_sacks = cx.initial_sack.is_some() || bytecode.any_step(&|step| step.name == "sack");
-        Ok(Settings { strategies, writes, may_merge: !writes && !has_sacks && !cx.tracks_paths && cx.keeps_bulk })
+        Ok(Settings { strategies, may_merge: !cx.writes && !has_sacks && !cx.tracks_paths && cx.keeps_bulk })
     }
+}
+
+/// Applies an option of `g.with()`. Any other than these is meant for another provider.
+pub(super) fn set_option(key: &Object, value: &Object, cx: &mut Context) -> Result<()> {
+    match key.as_str() {
+        Some("evaluationTimeout" | "scriptEvaluationTimeout") => match value.as_i64() {
+            Some(millis @ 0..) => cx.graph.set_timeout((millis > 0).then(|| Duration::from_millis(millis as u64))),
+            _ => return Err(Error::invalid(format!("The option {key} must be a whole number of milliseconds"))),
+        },
+        Some("materializeProperties") if value.as_str() == Some("tokens") => cx.graph.omit_properties(),
+        _ => {}
+    }
+    Ok(())
 }

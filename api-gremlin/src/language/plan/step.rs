@@ -25,8 +25,13 @@ pub struct Step {
 pub enum Hint {
     #[default]
     None,
-    /// These `has` steps filter what a search finds.
-    Filters(Vec<Step>),
+    Search {
+        /// The `has` steps that filter what the search finds.
+        filters: Vec<Step>,
+        /// The property keys that the step after them reads, unless it needs whole elements.
+        keys: Option<Vec<Text>>,
+        at_most: Option<u64>,
+    },
     Hop(HopMode),
     /// No more than this many traversers are taken.
     AtMost(u64),

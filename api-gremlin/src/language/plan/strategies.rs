@@ -1,6 +1,7 @@
 //! The strategies that users add with `withStrategies`.
 
 use super::Step;
+use super::settings::set_option;
 use crate::error::{Error, Result};
 use crate::language::traversal::Context;
 use crate::object::{Bytecode, Instruction, Object, Predicate, Strategy, Text};
@@ -26,7 +27,6 @@ const WITHOUT_EFFECT: &[&str] = &[
     "MatchAlgorithm",
     "MatchPredicate",
     "MessagePassingReduction",
-    "Options",
     "OrderLimit",
     "PathProcessor",
     "PathRetraction",
@@ -62,6 +62,7 @@ impl Strategies {
             let flag = |name| strategy.setting(name).and_then(Object::as_bool);
             let members = |name| strategy.setting(name).map(|setting| setting.unfolded().into_owned());
             match strategy.name.strip_suffix("Strategy").unwrap_or_default() {
+                "Options" => strategy.settings.iter().try_for_each(|(key, value)| set_option(key, value, cx))?,
                 "ReadOnly" => all.is_read_only = true,
                 "ProductiveBy" => all.is_productive = true,
                 "ReferenceElement" => cx.graph.omit_properties(),

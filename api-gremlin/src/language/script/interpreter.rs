@@ -60,7 +60,13 @@ impl<'a, 'g> Interpreter<'a, 'g> {
     /// the value itself.
     pub fn run(&mut self, script: &Script, sink: &mut Sink) -> Result<()> {
         match self.block(&script.statements)? {
-            Object::Traversal(bytecode) if !bytecode.steps.is_empty() => self.traverse(&bytecode, sink),
+            Object::Traversal(bytecode) if !bytecode.steps.is_empty() => {
+                // `t = g.addV()` runs now, so `t` must not run again.
+                if let Some(Statement::Assign(name, _)) = script.statements.last().filter(|_| plan::writes(&bytecode)) {
+                    self.keep_results(name, Vec::new());
+                }
+                self.traverse(&bytecode, sink)
+            }
             Object::Traversal(_) => sink("graphtraversalsource[orrery]".into(), 1, self.graph).map(drop),
             value => value.unfolded().iter().try_for_each(|member| sink(member.clone(), 1, self.graph).map(drop)),
         }
@@ -135,6 +141,14 @@ impl<'a, 'g> Interpreter<'a, 'g> {
         self.held.add(value.extent().bytes);
         let replaced = self.assigned.insert(name.clone(), value);
         self.held.remove(replaced.map_or(0, |replaced| replaced.extent().bytes));
+    }
+
+    /// Makes a variable a traversal of what is left of its results, as an iterator would be.
+    pub(super) fn keep_results(&mut self, name: &Text, left: Vec<Object>) {
+        self.assign(
+            name,
+            Bytecode { is_bound: true, ..Bytecode::anonymous([Instruction::new("inject", left)]) }.into(),
+        );
     }
 
     fn variable(&self, name: &str) -> Option<&Object> {

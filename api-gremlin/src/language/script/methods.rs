@@ -71,7 +71,7 @@ impl Interpreter<'_, '_> {
             ("toString", []) => return Ok(Receiver::Value(bytecode.to_string().into())),
             ("iterate", []) => {
                 self.traverse(&bytecode, &mut |_, _, _| Ok(true))?;
-                variable.inspect(|variable| self.assign(variable, bound([Instruction::new("inject", [])]).into()));
+                variable.inspect(|variable| self.keep_results(variable, Vec::new()));
                 return Ok(Receiver::Value(Vec::new().into()));
             }
             ("next" | "hasNext" | "tryNext", []) => 1,
@@ -89,7 +89,6 @@ impl Interpreter<'_, '_> {
                 return Ok(Receiver::Traversal(bytecode));
             }
         };
-        // A variable keeps what is left, as an iterator would.
         let mut results = self.collect(&bytecode, if variable.is_some() { u64::MAX } else { most })?;
         if let Some(variable) = variable {
             let left = if call.name == "hasNext" {
@@ -97,7 +96,7 @@ impl Interpreter<'_, '_> {
             } else {
                 results.split_off(results.len().min(most as usize))
             };
-            self.assign(variable, bound([Instruction::new("inject", left)]).into());
+            self.keep_results(variable, left);
         }
         Ok(Receiver::Value(match call.name.as_str() {
             "next" if call.args.is_empty() => results.pop().ok_or_else(no_more_results)?,

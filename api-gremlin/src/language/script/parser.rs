@@ -1,7 +1,7 @@
 //! Recursive descent from lexemes to a [`Script`].
 
 use super::lexer::{Lexeme, Lexer};
-use super::syntax::{Expression, Link, Script, Statement};
+use super::syntax::{Entries, Expression, Link, Script, Statement};
 use crate::error::{Error, Result};
 use crate::language::plan;
 use crate::object::{MAX_DEPTH, Object, Text, number};
@@ -325,7 +325,7 @@ impl<'a> Parser<'a> {
     }
 
     /// The plain items and the `key: value` entries up to `close`.
-    fn members(&mut self, close: &str) -> Result<(Vec<Expression>, Vec<(Expression, Expression)>)> {
+    fn members(&mut self, close: &str) -> Result<(Vec<Expression>, Entries)> {
         let members = self.nested(true, |parser| {
             let (mut items, mut entries) = (Vec::new(), Vec::new());
             while !parser.is_at(close) {

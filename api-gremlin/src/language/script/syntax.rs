@@ -31,7 +31,7 @@ pub enum Expression {
     Placeholder(Text),
     List(Vec<Expression>),
     Set(Vec<Expression>),
-    Map(Vec<(Expression, Expression)>),
+    Map(Entries),
     Call(Text, Vec<Expression>),
     Chain(Box<Expression>, Vec<Link>),
     Not(Box<Expression>),
@@ -39,6 +39,8 @@ pub enum Expression {
     Operations(Box<Expression>, Vec<(&'static str, Expression)>),
     Conditional(Box<[Expression; 3]>),
 }
+
+pub type Entries = Vec<(Expression, Expression)>;
 
 #[derive(Debug)]
 pub enum Link {

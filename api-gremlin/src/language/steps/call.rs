@@ -62,7 +62,7 @@ fn search(_: &Object, parameters: &Map, cx: &mut Context, found: &mut Vec<Object
     let pattern = Regex::new(&pattern).map_err(|error| Error::runtime(error.to_string()))?;
     let wanted_type = text(parameters, "type");
     for kind in [Kind::Vertex, Kind::Edge] {
-        let mut cursor = cx.graph.search(&Search { kind, tests: Vec::new() })?;
+        let mut cursor = cx.graph.search(&Search::new(kind, Vec::new()))?;
         while let Some(element) = cx.graph.next_found(&mut cursor)? {
             let mut owners = vec![element];
             while let Some(owner) = owners.pop() {

@@ -113,7 +113,7 @@ fn tests_of(wanted: &Map, cx: &mut Context) -> Result<Vec<Test>> {
 }
 
 fn search(kind: Kind, wanted: &Map, cx: &mut Context) -> Result<Vec<Object>> {
-    let search = Search { kind, tests: tests_of(wanted, cx)? };
+    let search = Search::new(kind, tests_of(wanted, cx)?);
     let (mut cursor, mut found) = (cx.graph.search(&search)?, Vec::new());
     while let Some(element) = cx.graph.next_found(&mut cursor)? {
         if cx.graph.passes(&element, &search.tests)? {

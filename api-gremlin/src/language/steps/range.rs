@@ -41,11 +41,14 @@ pub fn range(builder: &mut Builder, step: &Step) -> Built {
     Ok(Box::new(Take { positions, seen: 0, seen_by_round: builder.place.runs_in_rounds.then(HashMap::default) }))
 }
 
+/// The loop counts of a traverser.
+type Round = (u32, Option<Rc<LoopFrame>>);
+
 struct Take {
     positions: Range<u64>,
     seen: u64,
     /// Inside `repeat`, each round counts for itself.
-    seen_by_round: Option<HashMap<(u32, Option<Rc<LoopFrame>>), u64>>,
+    seen_by_round: Option<HashMap<Round, u64>>,
 }
 
 impl Operator for Take {

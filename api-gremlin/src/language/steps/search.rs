@@ -15,13 +15,19 @@ pub fn search(builder: &mut Builder, step: &Step) -> Built {
     if !step.args.is_empty() {
         return by_ids(builder, step, kind);
     }
-    let mut tests = Vec::new();
-    if let Hint::Filters(filters) = &step.hint {
+    let mut search = Search::new(kind, Vec::new());
+    if let Hint::Search { filters, keys, at_most } = &step.hint {
         for filter in filters.iter().filter(|filter| !filter.args.iter().any(|arg| arg.as_traversal().is_some())) {
-            tests.extend(tests_of(builder, filter)?);
+            search.tests.extend(tests_of(builder, filter)?);
         }
+        let tested = search
+            .tests
+            .iter()
+            .filter_map(|test| if let Subject::Property(key) = &test.subject { Some(key) } else { None });
+        search.keys = keys.as_ref().map(|keys| keys.iter().chain(tested).cloned().collect());
+        search.limit = *at_most;
     }
-    Ok(Box::new(Scan { search: Search { kind, tests }, running: None }))
+    Ok(Box::new(Scan { search, running: None }))
 }
 
 struct Scan {
@@ -115,7 +121,7 @@ pub fn has(builder: &mut Builder, step: &Step) -> Built {
     }
     let (tests, wanted) = (tests_of(builder, step)?, !step.is("hasNot"));
     let passes = move |element: &Object, cx: &mut Context| cx.graph.passes(element, &tests).map(|all| all == wanted);
-    if !builder.place.is_inside_loop || builder.settings.writes {
+    if !builder.place.is_inside_loop || builder.cx.writes {
         return operators::filter(move |traverser, cx| passes(&traverser.object, cx));
     }
     // A loop comes back to the same vertices over and over.
@@ -146,7 +152,7 @@ fn tests_of(builder: &mut Builder, step: &Step) -> Result<Vec<Test>> {
     };
     let anything = || Object::from(Predicate::And(Vec::new()));
     let one_of = |args: &[Object]| match args {
-        [predicate @ Object::Predicate(_)] => predicate.clone(),
+        [only @ (Object::Predicate(_) | Object::String(_))] => only.clone(),
         _ => Predicate::within(&args.iter().flat_map(|arg| arg.unfolded().into_owned()).collect::<Vec<_>>()).into(),
     };
     let demands = match (step.name.as_str(), step.args.as_slice()) {

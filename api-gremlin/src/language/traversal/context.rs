@@ -18,6 +18,8 @@ pub struct Context<'a, 'g> {
     pub dialect: Dialect,
     /// Whether some step reads whole paths. If none does, only labelled objects are remembered.
     pub tracks_paths: bool,
+    /// Whether some step changes the graph.
+    pub writes: bool,
     /// False after `withBulk(false)`: merged traversers then count as one.
     pub keeps_bulk: bool,
     pub initial_sack: Option<Rc<Object>>,
@@ -34,6 +36,7 @@ impl<'a, 'g> Context<'a, 'g> {
             graph,
             dialect,
             tracks_paths: false,
+            writes: false,
             keeps_bulk: true,
             initial_sack: None,
             merge_sacks: None,

@@ -168,7 +168,9 @@ pub struct Batch {
 
 impl Batch {
     pub fn add(&mut self, traverser: Traverser, cx: &Context) -> Result<()> {
-        let may_merge = !cx.tracks_paths && (traverser.sack.is_none() || cx.merge_sacks.is_some());
+        // A write has to happen once for each traverser.
+        let may_merge =
+            !cx.tracks_paths && if traverser.sack.is_some() { cx.merge_sacks.is_some() } else { !cx.writes };
         // An edge's handle remembers how it was walked, which its equality leaves out.
         if may_merge && !matches!(traverser.object, Object::Edge(_)) {
             let hash = self.positions.hasher().hash_one((&traverser.object, &traverser.history, traverser.loops));

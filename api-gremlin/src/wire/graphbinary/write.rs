@@ -152,14 +152,17 @@ impl<'a> Writer<'a> {
         if let Some([from, to]) = &element.ends {
             self.string(&to.id).text(&to.label).string(&from.id).text(&from.label).null();
         }
-        self.typed(code::LIST).series(element.properties.iter(), Writer::property)
+        match element.properties.as_slice() {
+            [] => self.null(),
+            properties => self.typed(code::LIST).series(properties.iter(), Writer::property),
+        }
     }
 
     fn property(&mut self, property: &Property) -> &mut Self {
         match &property.id {
             Some(id) => {
                 self.typed(code::VERTEX_PROPERTY).string(id).text(&property.key).value(&property.value).null();
-                self.typed(code::LIST).meta(property)
+                if property.meta.is_empty() { self.null() } else { self.typed(code::LIST).meta(property) }
             }
             None => self.typed(code::PROPERTY).text(&property.key).value(&property.value).null(),
         }

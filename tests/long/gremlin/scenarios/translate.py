@@ -9,8 +9,22 @@ from gremlin_python.process import traversal as gremlin
 from gremlin_python.process.traversal import Bytecode, CardinalityValue, P, TextP, TraversalStrategy, WithOptions
 
 LEXEME = re.compile(r"""\s*("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[-+]?\d[\d.]*(?:[eE][-+]?\d+)?[a-zA-Z]?|[-+]?\w+|\S)""")
-FAMILIES = "T Column Scope Order Direction Cardinality Pop Pick Merge DT Barrier Operator GType".split()
-COMPARISONS = "eq neq lt lte gt gte inside outside between within without typeOf".split()
+FAMILIES = [
+    "T",
+    "Column",
+    "Scope",
+    "Order",
+    "Direction",
+    "Cardinality",
+    "Pop",
+    "Pick",
+    "Merge",
+    "DT",
+    "Barrier",
+    "Operator",
+    "GType",
+]
+COMPARISONS = ["eq", "neq", "lt", "lte", "gt", "gte", "inside", "outside", "between", "within", "without", "typeOf"]
 TEXT_TESTS = re.compile(r"(not)?(containing|startingWith|endingWith|regex)$", re.IGNORECASE)
 CONSTANTS = {"null": None, "true": True, "false": False}
 
