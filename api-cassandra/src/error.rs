@@ -103,6 +103,14 @@ impl From<orrery_core::Error> for Error {
     }
 }
 
+/// For an error in making a key, of which clients know the first words.
+pub fn key_refused(error: orrery_core::Error) -> Error {
+    match error {
+        orrery_core::Error::TooLarge(reason) => Error::invalid(format!("Key length is over the limit: {reason}")),
+        other => other.into(),
+    }
+}
+
 /// An invalid-request error with a formatted message.
 macro_rules! invalid {
     ($($message:tt)*) => { $crate::error::Error::invalid(format!($($message)*)) };

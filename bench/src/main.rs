@@ -2,6 +2,7 @@
 //!
 //! `frame` starts servers, applies load and reports. Each other module holds one API's client, peers and rows.
 
+mod cassandra;
 mod frame;
 mod gremlin;
 mod mongo;
@@ -21,6 +22,7 @@ async fn run_all(bench: &Bench) {
     bench.group("process/", mongo::process::run).await;
     bench.group("sql/", sql::run).await;
     bench.group("gremlin/", gremlin::run).await;
+    bench.group("cassandra/", cassandra::run).await;
     bench.group("table/", table::run).await;
 }
 

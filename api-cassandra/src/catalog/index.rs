@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use orrery_core::index::{Index, IndexKind};
 use orrery_core::schema::{Column, ColumnType, Schema, map_entries};
-use orrery_core::value::{RecordRef, Value, ValueRef};
+use orrery_core::value::{RecordRef, Value, ValueCow, ValueRef};
 use orrery_core::{CompiledRule, Container, Rule, RuleCompiler};
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 use super::settings::{IndexSettings, TableSettings};
 use super::table::view_key;
@@ -20,7 +22,7 @@ const LANGUAGE: &str = "cql-terms";
 
 #[derive(Serialize, Deserialize)]
 enum Source {
-    Column(Column, Option<IndexedPart>),
+    Column(ColumnTerms),
     ViewKey(Schema),
 }
 
@@ -33,36 +35,68 @@ impl RuleCompiler for TermCompiler {
 
     fn compile(&self, source: &str) -> Result<Arc<dyn CompiledRule>, String> {
         Ok(match serde_json::from_str(source).map_err(|error| error.to_string())? {
-            Source::Column(column, part) => Arc::new(ColumnTerms(column, part)),
+            Source::Column(terms) => Arc::new(terms),
             Source::ViewKey(schema) => Arc::new(ViewTerms(Container::with_schema("", schema))),
         })
     }
 }
 
-struct ColumnTerms(Column, Option<IndexedPart>);
+/// The terms of a secondary index.
+#[derive(Serialize, Deserialize)]
+pub struct ColumnTerms {
+    column: Column,
+    part: Option<IndexedPart>,
+    folding: Folding,
+}
 
-impl CompiledRule for ColumnTerms {
-    fn terms(&self, body: RecordRef<'_>) -> Result<Vec<Value>, String> {
-        let ColumnTerms(Column { name, column_type, .. }, part) = self;
-        let Some(value) = body.get(name) else { return Ok(Vec::new()) };
-        let term = |key, value| term(column_type, *part, key, value);
-        Ok(match (part, column_type) {
-            (None | Some(IndexedPart::Full), _) => vec![term(value, value)],
-            (_, ColumnType::Map { .. }) => map_entries(value).map(|(key, value)| term(key, value)).collect(),
-            _ => value.parts().map(|element| term(element, element)).collect(),
+impl ColumnTerms {
+    pub fn new(column: &Column, index: &IndexSettings) -> ColumnTerms {
+        ColumnTerms { column: column.clone(), part: index.part, folding: index.folding() }
+    }
+
+    /// The term of a value, of a map's key, or of both.
+    pub fn term(&self, key: ValueRef<'_>, value: ValueRef<'_>) -> Value {
+        let parts = types::parts(&self.column.column_type);
+        let folded = |column_type: &ColumnType, value| column_type.ordered(self.folding.apply(value).view());
+        Value::Bytes(match self.part {
+            None | Some(IndexedPart::Full) => folded(&self.column.column_type, value),
+            Some(IndexedPart::Keys) => folded(parts[0], key),
+            Some(IndexedPart::Values) => folded(parts[parts.len() - 1], value),
+            Some(IndexedPart::Entries) => [parts[0].ordered(key), folded(parts[1], value)].concat(),
         })
     }
 }
 
-/// The term of a value, of a map's key, or of both.
-pub fn term(column_type: &ColumnType, part: Option<IndexedPart>, key: ValueRef<'_>, value: ValueRef<'_>) -> Value {
-    let parts = types::parts(column_type);
-    Value::Bytes(match part {
-        None | Some(IndexedPart::Full) => column_type.ordered(value),
-        Some(IndexedPart::Keys) => parts[0].ordered(key),
-        Some(IndexedPart::Values) => parts[parts.len() - 1].ordered(value),
-        Some(IndexedPart::Entries) => [parts[0].ordered(key), parts[1].ordered(value)].concat(),
-    })
+impl CompiledRule for ColumnTerms {
+    fn terms(&self, body: RecordRef<'_>) -> Result<Vec<Value>, String> {
+        let Some(value) = body.get(&self.column.name) else { return Ok(Vec::new()) };
+        Ok(match (self.part, &self.column.column_type) {
+            (None | Some(IndexedPart::Full), _) => vec![self.term(value, value)],
+            (_, ColumnType::Map { .. }) => map_entries(value).map(|(key, value)| self.term(key, value)).collect(),
+            _ => value.parts().map(|element| self.term(element, element)).collect(),
+        })
+    }
+}
+
+/// The differences between strings that an index, and so every query that it answers, overlooks.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Folding {
+    case: bool,
+    composition: bool,
+    accents: bool,
+}
+
+impl Folding {
+    pub fn apply(self, value: ValueRef<'_>) -> ValueCow<'_> {
+        let Some(text) = value.as_str().filter(|_| self != Folding::default()) else { return value.into() };
+        let text = if self.case { text.to_lowercase() } else { text.to_owned() };
+        let folded: String = match self {
+            Folding { accents: true, .. } => text.nfkd().filter(|letter| !is_combining_mark(*letter)).collect(),
+            Folding { composition: true, .. } => text.nfc().collect(),
+            _ => text,
+        };
+        Value::from(folded).into()
+    }
 }
 
 struct ViewTerms(Container);
@@ -89,7 +123,7 @@ pub fn define(container: &mut Container, settings: &TableSettings) {
     let columns = settings.indexes.iter().filter_map(|index| {
         let column = schema.key_columns().chain(&schema.regular).find(|column| column.name == index.field)?;
         let is_searched = !types::is_float_vector(&column.column_type) || index.class.is_none();
-        is_searched.then(|| (index.name.clone(), Source::Column(column.clone(), index.part)))
+        is_searched.then(|| (index.name.clone(), Source::Column(ColumnTerms::new(column, index))))
     });
     let views = settings.views.iter().map(|view| (view_index(&view.name), Source::ViewKey(view_key(schema, view))));
     let wanted = columns.chain(views).map(|(name, source)| {
@@ -116,6 +150,16 @@ impl IndexSettings {
                     || matches!(column_type, Date | Inet | Instant | Time | TimeUuid | Uuid)
             }
             _ => false,
+        }
+    }
+
+    pub fn folding(&self) -> Folding {
+        let is =
+            |name: &str, value: &str| self.options.get(name).is_some_and(|given| given.eq_ignore_ascii_case(value));
+        Folding {
+            case: is("case_sensitive", "false"),
+            composition: is("normalize", "true"),
+            accents: is("ascii", "true"),
         }
     }
 

@@ -207,11 +207,14 @@ impl Describer<'_> {
         let mut lines: Vec<_> =
             columns.iter().map(|column| line(&column.name, column.column_type(), suffix(column))).collect();
         let mut drops = String::new();
-        for (name, dropped) in
-            table.settings.dropped.iter().filter(|(name, _)| self.with_internals && table.position(name).is_err())
-        {
-            lines.push(line(name, &dropped.column_type, if dropped.is_static { " static" } else { "" }));
+        for (name, dropped) in table.settings.dropped.iter().filter(|_| self.with_internals) {
             drops += &format!("\nALTER TABLE {table} DROP {} USING TIMESTAMP {};", Name(name), dropped.dropped_micros);
+            match table.column(name) {
+                Ok(again) => {
+                    drops += &format!("\nALTER TABLE {table} ADD {};", line(name, again.column_type(), suffix(again)))
+                }
+                Err(_) => lines.push(line(name, &dropped.column_type, if dropped.is_static { " static" } else { "" })),
+            }
         }
         lines.extend((table.key().len() > 1).then(|| format!("PRIMARY KEY ({key})")));
         let statement = format!("CREATE TABLE {table} (\n    {}\n) WITH {options};{drops}", lines.join(",\n    "));

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::catalog::options::MAX_TTL_SECONDS;
 use crate::catalog::{Column, Role, Table};
-use crate::error::{Result, invalid, refuse, require};
+use crate::error::{Result, invalid, key_refused, refuse, require};
 use crate::language::expression::{Bound, Expr, Scope};
 use crate::language::json;
 use crate::language::plan::modify::{Condition, Effect, ModifyPlan, Operation};
@@ -36,7 +36,7 @@ struct Edit<'a> {
     value: ValueCow<'a>,
 }
 
-/// For each edit of a list by position or value, the elements that it means. They are found before anything is
+/// For each edit, the elements of a list that it means by position or value. They are found before anything is
 /// written, so that the statements of a batch do not see one another.
 pub type ListElements = Vec<Vec<ElementId>>;
 
@@ -77,7 +77,7 @@ impl<'a> Mutation<'a> {
     pub fn bind(plan: &'a ModifyPlan, bound: &'a Bound, json_members: Option<&'a Bound>) -> Result<Mutation<'a>> {
         let (table, scope) = (&*plan.table, Scope::of(json_members.unwrap_or(bound)));
         let keys = Keys { table, restrictions: &plan.restrictions, scope };
-        let partition = |values| Ok(RowPartition::new(&table.container, values)?);
+        let partition = |values| RowPartition::new(&table.container, values).map_err(key_refused);
         let partitions = keys.partitions()?.into_iter().map(partition).collect::<Result<_>>()?;
         let (rows, ranges) = match plan.purpose {
             _ if plan.only_statics => Default::default(),
@@ -137,17 +137,21 @@ impl<'a> Mutation<'a> {
         edits.map(move |edit| (edit.operation.column - start, &table.columns[edit.operation.column], edit))
     }
 
-    pub fn find_list_elements(&self, reader: &Reader) -> Result<ListElements> {
+    fn time(&self, reader: &Reader, default_micros: i64) -> CellTime {
+        let expires_seconds = (self.ttl_seconds > 0).then(|| reader.now().seconds() + self.ttl_seconds);
+        CellTime { written_micros: self.timestamp_micros.unwrap_or(default_micros), expires_seconds }
+    }
+
+    /// Tries the edits on copies of the rows, since each sees those before it in its own statement.
+    pub fn find_list_elements(&self, reader: &Reader, default_micros: i64) -> Result<ListElements> {
         let mut found = Vec::new();
         if self.edits.iter().any(|edit| edit.reads_list(&self.plan.table.columns[edit.operation.column])) {
             self.each_row(|partition, clustering| {
-                let stored = clustering
-                    .map_or_else(|| partition.head(reader), |clustering| partition.row(reader, clustering))?;
-                let row = stored.row();
-                for (slot, column, edit) in
-                    self.edits_of(clustering.is_some()).filter(|(_, column, edit)| edit.reads_list(column))
-                {
-                    found.push(edit.list_elements(column, row.elements(slot).collect())?);
+                let stored = partition.row_or_head(reader, clustering)?;
+                let mut row = stored.row();
+                for (slot, column, edit) in self.edits_of(clustering.is_some()) {
+                    found.push(edit.list_elements(column, &row, slot)?);
+                    edit.apply(&mut row, slot, column, self.time(reader, default_micros), found.last().cloned());
                 }
                 Ok(())
             })?;
@@ -156,44 +160,30 @@ impl<'a> Mutation<'a> {
     }
 
     pub fn apply(&self, transaction: &mut Transaction, default_micros: i64, list_elements: ListElements) -> Result<()> {
-        let micros = self.timestamp_micros.unwrap_or(default_micros);
-        let expires_seconds = (self.ttl_seconds > 0).then(|| transaction.now().seconds() + self.ttl_seconds);
-        let time = CellTime { written_micros: micros, expires_seconds };
+        let (table, time) = (&self.plan.table, self.time(transaction, default_micros));
         for partition in &self.partitions {
             if self.plan.deletes_rows() && self.plan.restrictions.clustering.is_empty() && self.rows.is_empty() {
-                partition.delete(transaction, micros)?;
+                partition.delete(transaction, time.written_micros)?;
             } else {
-                self.ranges.iter().try_for_each(|range| partition.delete_range(transaction, range, micros))?;
+                self.ranges
+                    .iter()
+                    .try_for_each(|range| partition.delete_range(transaction, range, time.written_micros))?;
             }
         }
-        let table = &self.plan.table;
         // A row of a compact table lives only by its values, if it can have any.
         let marks_row = self.plan.purpose == Purpose::Insert
             && (!table.settings.compact || table.positions(Role::Regular).is_empty());
         let mut list_elements = list_elements.into_iter();
         self.each_row(|partition, clustering| {
-            let stored = clustering
-                .map_or_else(|| partition.head(transaction), |clustering| partition.row(transaction, clustering))?;
+            let stored = partition.row_or_head(transaction, clustering).map_err(key_refused)?;
             let mut row = stored.row();
             if self.plan.deletes_rows() {
-                row.delete(micros);
+                row.delete(time.written_micros);
             } else if marks_row && clustering.is_some() {
                 row.mark(time);
             }
             for (slot, column, edit) in self.edits_of(clustering.is_some()) {
-                if edit.reads_list(column) {
-                    let value =
-                        if let Effect::Remove = edit.operation.effect { ValueRef::Null } else { edit.value.view() };
-                    list_elements
-                        .next()
-                        .into_iter()
-                        .flatten()
-                        .for_each(|id| row.put_element(slot, id, ValueRef::Null, value, time));
-                } else if self.plan.purpose == Purpose::Delete && matches!(edit.operation.effect, Effect::Set) {
-                    row.clear(slot, micros);
-                } else {
-                    edit.apply(&mut row, slot, column.column_type(), time);
-                }
+                edit.apply(&mut row, slot, column, time, list_elements.next());
             }
             Ok(stored.save(transaction, &row).map(drop)?)
         })
@@ -245,44 +235,57 @@ impl<'a> Edit<'a> {
         )
     }
 
-    fn list_elements(&self, column: &Column, elements: Vec<(&ElementId, ValueRef<'_>)>) -> Result<Vec<ElementId>> {
-        if let (Effect::Remove, ColumnType::List { element: order, .. }) =
-            (&self.operation.effect, column.column_type())
-        {
-            let removed: foldhash::HashSet<_> =
-                self.value.view().parts().map(|element| order.ordered(element)).collect();
-            return Ok(elements
-                .into_iter()
-                .filter(|(_, element)| removed.contains(&order.ordered(*element)))
-                .map(|(id, _)| id.clone())
-                .collect());
+    fn list_elements(&self, column: &Column, row: &Row<'_>, slot: usize) -> Result<Vec<ElementId>> {
+        let elements = row.elements(slot);
+        match (&self.operation.effect, column.column_type()) {
+            (Effect::Remove, ColumnType::List { element: order, .. }) => {
+                let removed: foldhash::HashSet<_> =
+                    self.value.view().parts().map(|element| order.ordered(element)).collect();
+                Ok(elements
+                    .filter(|(_, element)| removed.contains(&order.ordered(*element)))
+                    .map(|(id, _)| id.clone())
+                    .collect())
+            }
+            (Effect::SetElement(_), ColumnType::List { .. }) => {
+                let ids: Vec<_> = elements.map(|(id, _)| id).collect();
+                let is_deletion = matches!(self.operation.value, Expr::Constant(Value::Null));
+                let aim = if is_deletion { "delete an element from" } else { "set an element on" };
+                require!(!ids.is_empty(), "Attempted to {aim} a list which is null");
+                let position = self.key.view().as_i64().unwrap_or(-1);
+                let id = usize::try_from(position).ok().and_then(|position| ids.get(position).copied());
+                Ok(vec![
+                    id.ok_or_else(|| invalid!("List index {position} out of bound, list has size {}", ids.len()))?
+                        .clone(),
+                ])
+            }
+            _ => Ok(Vec::new()),
         }
-        let is_deletion = matches!(self.operation.value, Expr::Constant(Value::Null));
-        require!(
-            !elements.is_empty(),
-            "Attempted to {} a list which is null",
-            if is_deletion { "delete an element from" } else { "set an element on" }
-        );
-        let position = self.key.view().as_i64().unwrap_or(-1);
-        let element = usize::try_from(position).ok().and_then(|position| elements.get(position));
-        let element =
-            element.ok_or_else(|| invalid!("List index {position} out of bound, list has size {}", elements.len()))?;
-        Ok(vec![element.0.clone()])
     }
 
-    fn apply<'r>(&'r self, row: &mut Row<'r>, slot: usize, column_type: &ColumnType, time: CellTime) {
+    fn apply<'r>(
+        &'r self,
+        row: &mut Row<'r>,
+        slot: usize,
+        column: &Column,
+        time: CellTime,
+        list_elements: Option<Vec<ElementId>>,
+    ) {
         let (key, value) = (self.key.view(), self.value.view());
-        let by = value.as_i64().unwrap_or(0);
+        let id = |key| ElementId::of(column.column_type(), key);
+        let by = || value.as_i64().unwrap_or(0);
         match self.operation.effect {
+            _ if self.reads_list(column) => {
+                let value = if let Effect::Remove = self.operation.effect { ValueRef::Null } else { value };
+                list_elements.into_iter().flatten().for_each(|id| row.put_element(slot, id, key, value, time));
+            }
             Effect::Set => row.set(slot, value, time),
-            Effect::SetElement(_) => row.put_element(slot, ElementId::of(column_type, key), key, value, time),
+            Effect::Clear => row.clear(slot, time.written_micros),
+            Effect::SetElement(_) => row.put_element(slot, id(key), key, value, time),
             Effect::Add => row.add(slot, value, time),
             Effect::Prepend => row.prepend(slot, value, time),
-            Effect::Remove => value
-                .parts()
-                .for_each(|key| row.put_element(slot, ElementId::of(column_type, key), key, ValueRef::Null, time)),
-            Effect::Increment => row.increment(slot, by, time.written_micros),
-            Effect::Decrement => row.increment(slot, -by, time.written_micros),
+            Effect::Remove => value.parts().for_each(|key| row.put_element(slot, id(key), key, ValueRef::Null, time)),
+            Effect::Increment => row.increment(slot, by(), time.written_micros),
+            Effect::Decrement => row.increment(slot, -by(), time.written_micros),
         }
     }
 }

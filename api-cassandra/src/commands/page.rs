@@ -104,7 +104,7 @@ impl<'a> Page<'a> {
             Sorting::None => {}
             Sorting::Columns(_) => {
                 require!(
-                    page_size.is_none_or(|size| rows_left as usize <= size),
+                    page_size.is_none(),
                     "Cannot page queries with both ORDER BY and a IN restriction on the partition key; \
                      remove one of them and sort in the client, or disable paging for this query"
                 );
@@ -307,7 +307,6 @@ impl<'a> Page<'a> {
     pub fn finish(mut self) -> Result<Rows> {
         if let Some(group) = self.group.take() {
             self.emit_group(group)?;
-            self.rows.paging_state = None;
         } else if let Grouping::Whole = self.plan.grouping {
             let aggregates = self.results(std::iter::repeat_with(Accumulator::default));
             self.write_cells(&Scope { aggregates: &aggregates, ..self.scope })?;

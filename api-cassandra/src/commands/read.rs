@@ -10,7 +10,7 @@ use super::page::{Flow, Page, Resume};
 use super::source::{self, Found, Source, row_values};
 use super::{Request, feed};
 use crate::catalog::Storage;
-use crate::error::{Result, require};
+use crate::error::{Result, key_refused, require};
 use crate::language::expression::{Bound, Scope};
 use crate::language::plan::Keys;
 use crate::language::plan::select::SelectPlan;
@@ -46,7 +46,8 @@ pub async fn select(request: &Request<'_>, plan: &SelectPlan, bound: &Bound) -> 
         let only = named.as_deref().filter(|keys| keys.len() == 1).and_then(|keys| keys[0][0].as_str());
         made = source::system_rows(table, &request.adapter.schemas(), request.options.address, only)?;
     }
-    let partition = |values| Ok(RowPartition::new(&table.container, values)?.into_partition());
+    let partition =
+        |values| RowPartition::new(&table.container, values).map(RowPartition::into_partition).map_err(key_refused);
     let partitions = named.map(|keys| keys.into_iter().map(partition).collect::<Result<_>>()).transpose()?;
     let mut filters = keys.filters()?;
     let condition = if plan.uses_index { source::index_condition(table, &filters) } else { Condition::Always };
@@ -160,10 +161,11 @@ impl Walk<'_, '_> {
         match &self.selected.clustering {
             Clustering::Row(_) if self.has_rows => {}
             Clustering::Row(values) => {
-                let key = table
-                    .container
-                    .row_key(partition, &values.iter().map(Value::view).collect::<SmallVec<[_; 4]>>())?;
-                if let Some(row) = reader.get(&table.container, &key)? {
+                // No row has a key that is too long to make.
+                if let Ok(key) =
+                    table.container.row_key(partition, &values.iter().map(Value::view).collect::<SmallVec<[_; 4]>>())
+                    && let Some(row) = reader.get(&table.container, &key)?
+                {
                     self.visit(&Found::Stored(row))?;
                 }
             }

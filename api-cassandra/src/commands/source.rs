@@ -5,7 +5,7 @@ use std::ops::Bound;
 
 use orrery_core::identity::ID;
 use orrery_core::query::{Condition, Interval, Position, Query};
-use orrery_core::value::{Record, RecordRef, Value, ValueRef};
+use orrery_core::value::{Record, RecordRef, ValueRef};
 use orrery_core::{ByteRange, Item, Key, Reader, row};
 use smallvec::SmallVec;
 
@@ -150,7 +150,7 @@ pub fn index_condition(table: &Table, tests: &[BoundTest<'_>]) -> Condition {
         let index = index.filter(|_| !needs_heads && !matches!(bound.test.target, Target::Tuple))?;
         let value = bound.values[0].view();
         let key = if let Target::Element(_) = bound.test.target { bound.key.view() } else { value };
-        let term: Value = index::term(column.column_type(), index.part, key, value);
+        let term = index::ColumnTerms::new(&column.stored, index).term(key, value);
         let interval = match bound.test.operator {
             Operator::Less | Operator::LessOrEqual => Interval::Range(Bound::Unbounded, Bound::Included(term)),
             Operator::Greater | Operator::GreaterOrEqual => Interval::Range(Bound::Included(term), Bound::Unbounded),

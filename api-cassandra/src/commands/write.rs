@@ -82,7 +82,7 @@ async fn commit(
         let micros = chosen.unwrap_or_else(|| request.store.clock().next().micros());
         let elements = mutations
             .iter()
-            .map(|mutation| mutation.find_list_elements(transaction))
+            .map(|mutation| mutation.find_list_elements(transaction, micros))
             .collect::<Result<SmallVec<[_; 1]>>>()?;
         mutations
             .iter()

@@ -126,7 +126,7 @@ impl<'a> Row<'a> {
         self.slots[column].elements.retain(|_, element| element.cell.time.written_micros > micros);
     }
 
-    /// Adds the elements of a collection, at the end if it is a list, or sets each field of a record.
+    /// Adds the elements of a collection, at the end if it is a list, or sets the fields that a record has.
     pub fn add(&mut self, column: usize, elements: ValueRef<'a>, time: CellTime) {
         let column_type = &self.columns[column].column_type;
         match column_type {
@@ -242,7 +242,9 @@ impl<'a> Row<'a> {
     }
 
     fn put_run(&mut self, column: usize, first_position: i64, elements: ValueRef<'a>, time: CellTime) {
-        for (position, element) in (first_position..).zip(elements.parts()) {
+        for (position, element) in
+            (first_position..).zip(elements.parts()).filter(|(_, element)| *element != ValueRef::Null)
+        {
             self.put_element(column, ElementId::at(position), ValueRef::Null, element, time);
         }
     }

@@ -67,6 +67,11 @@ impl RowPartition {
         Ok(StoredRow { owner: self, key, clustering: Some(clustering), item, floor_micros, now: reader.now() })
     }
 
+    /// The head, without clustering values.
+    pub fn row_or_head<'p>(&'p self, reader: &Reader, clustering: Option<&'p [ValueRef<'p>]>) -> Result<StoredRow<'p>> {
+        clustering.map_or_else(|| self.head(reader), |clustering| self.row(reader, clustering))
+    }
+
     /// Deletes the rows and the static cells.
     pub fn delete(&self, transaction: &mut Transaction, micros: i64) -> Result<()> {
         if schema_of(&self.container).clustering.is_empty() {

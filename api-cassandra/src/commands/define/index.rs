@@ -129,7 +129,9 @@ fn options(definition: &IndexDefinition, column: &Column, is_attached: bool) -> 
             "similarity_function" => is_vector && Similarity::named(value).is_some(),
             // These tune an approximate search, and the search here is exact.
             "maximum_node_connections" | "construction_beam_width" | "optimize_for" => is_vector,
-            "case_sensitive" | "normalize" | "ascii" => is_text && value.to_ascii_lowercase().parse::<bool>().is_ok(),
+            "case_sensitive" | "normalize" | "ascii" => {
+                is_text && !column.is_key() && value.to_ascii_lowercase().parse::<bool>().is_ok()
+            }
             _ => false,
         };
         require!(is_valid, "The option '{name}': '{value}' is not valid for an index on {}", column.name);

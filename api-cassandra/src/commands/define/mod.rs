@@ -58,6 +58,13 @@ pub async fn run(request: &Request<'_>, definition: &Definition, current: Option
     {
         rewrite(request, &table).await?;
     }
+    if let (Edit::DropColumns { timestamp: Some(_), .. }, Some(table)) = (&definition.edit, stored_table()) {
+        let rows = request.store.read(request.budget, |reader| reader.count(&table, None)).await?;
+        require!(
+            rows == 0,
+            "DROP removes all cells of a column, so USING TIMESTAMP is supported only on an empty table"
+        );
+    }
     let now_micros = request.store.clock().next().micros();
     let changes = request.store.alter(|catalog| edit(catalog, definition, keyspace, now_micros)).await?;
     if let (Edit::DropColumns { .. }, Some(table), false) = (&definition.edit, stored_table(), changes.is_empty()) {

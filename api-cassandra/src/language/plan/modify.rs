@@ -37,15 +37,17 @@ pub struct Json {
 
 pub struct Operation {
     pub column: usize,
-    pub effect: Effect<Expr>,
+    pub effect: Effect,
     pub value: Expr,
 }
 
 /// What a value does to a column. Setting null deletes.
-pub enum Effect<Key> {
+pub enum Effect {
     Set,
+    /// Unlike setting null, this also deletes elements of the same write time.
+    Clear,
     /// Of a list by position, of a map or set by key, or of a user type by the position of its field.
-    SetElement(Key),
+    SetElement(Expr),
     Add,
     Prepend,
     /// Takes keys from a set or map, or each equal element from a list.
@@ -186,7 +188,7 @@ fn deletion(checker: &mut Checker<'_>, cell: &Cell) -> Result<Operation> {
         "Invalid identifier {name} for deletion (should not be a PRIMARY KEY part)"
     );
     let effect = match (&cell.part, column_type) {
-        (Part::Whole, _) => Effect::Set,
+        (Part::Whole, _) => Effect::Clear,
         (Part::Field(_), ColumnType::Record { frozen: true, .. }) => {
             refuse!("Frozen UDT column {name} does not support field deletions")
         }

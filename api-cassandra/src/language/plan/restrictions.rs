@@ -71,7 +71,9 @@ pub fn check_relations<'r>(
         require!(tests.len() < MAX_RELATIONS, "A WHERE clause may have at most {MAX_RELATIONS} relations");
         check_relation(checker.table, relation, purpose)?;
         if relation.operator != Operator::IsNot {
-            let test = Test::check(checker, relation)?;
+            let mut test = Test::check(checker, relation)?;
+            let folding = indexes_for(checker.table, &test, test.columns.start).next().map(IndexSettings::folding);
+            test.folding = folding.unwrap_or_default();
             tests.iter().try_for_each(|earlier| check_pair(checker.table, earlier, &test))?;
             check_clustering_order(checker.table, &tests, &test, purpose)?;
             tests.push(test);
@@ -90,7 +92,8 @@ fn check_relation(table: &Table, relation: &Relation, purpose: Purpose) -> Resul
     match (operator, part, column_type) {
         (Operator::IsNot, ..) if purpose == Purpose::View => {}
         (Operator::IsNot, ..) => refuse!("Unsupported restriction: {relation}"),
-        (_, _, ColumnType::Record { shape, frozen: false }) => {
+        (_, _, ColumnType::Record { shape, frozen: false }) if !is_contains => {
+            check_ordered(column_type, operator)?;
             refuse!("Non-frozen UDT column '{name}' ({}) cannot be restricted by any relation", shape.name)
         }
         (Operator::Like, ..) => {
@@ -309,7 +312,7 @@ impl Restrictions {
         let filtered: Vec<_> =
             self.filters.iter().chain(self.clustering.iter().filter(|_| filters_clustering)).collect();
         require!(
-            !filtered.iter().any(|test| is_tuple_slice(test)),
+            !self.filters.iter().any(is_tuple_slice),
             "Multi-column slice restrictions cannot be used for filtering."
         );
         let is_answered = if filtered.is_empty() {

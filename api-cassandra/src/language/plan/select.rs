@@ -137,7 +137,13 @@ fn selection(checker: &mut Checker<'_>, select: &Select) -> Result<Vec<(Expr, Co
     require!(select.selectors.len() <= u16::MAX.into(), "Too many selectors");
     let selectors = select.selectors.iter().map(|(term, alias)| {
         let (expr, column_type) = checker.typed(term, None)?;
-        Ok((expr, table.spec(&alias.clone().unwrap_or_else(|| label(term).to_string()), column_type)))
+        let name = match (alias, &expr) {
+            (Some(alias), _) => alias.clone(),
+            // A cast to the column's own type is no cast.
+            (None, Expr::Column(position)) if matches!(term, Term::Cast(..)) => table.columns[*position].name.clone(),
+            _ => label(term).to_string(),
+        };
+        Ok((expr, table.spec(&name, column_type)))
     });
     selectors.collect()
 }
@@ -280,7 +286,7 @@ fn view_filters(checker: &mut Checker<'_>) -> Result<Vec<Test>> {
 }
 
 impl SelectPlan {
-    /// Whether the selection reads the column at this position.
+    /// Whether the selection, or the sort after it, reads the column at this position.
     fn selects(&self, position: usize) -> bool {
         let column = &self.table.columns[position];
         let is_it = |part: &Expr| match part {
@@ -288,10 +294,12 @@ impl SelectPlan {
             Expr::CellTime(of) => of.column.name == column.stored.name,
             _ => false,
         };
-        self.selectors
-            .iter()
-            .chain(self.aggregates.iter().map(|(_, argument)| argument))
-            .any(|selector| selector.mentions(&is_it))
+        matches!(&self.sorting, Sorting::Columns(sorted) if sorted.iter().any(|(at, _)| *at == position))
+            || self
+                .selectors
+                .iter()
+                .chain(self.aggregates.iter().map(|(_, argument)| argument))
+                .any(|selector| selector.mentions(&is_it))
     }
 
     /// Whether the time that it takes is not bounded by the size of a page.

@@ -6,6 +6,7 @@ use orrery_core::schema::{ColumnType, map_entries};
 use orrery_core::value::{Value, ValueCow, ValueRef};
 use smallvec::SmallVec;
 
+use crate::catalog::index::Folding;
 use crate::catalog::{Role, Table};
 use crate::error::{Result, invalid, refuse, require};
 use crate::language::ast::{Cell, Joined, Operator, Part, Relation, Subject, Term};
@@ -21,6 +22,7 @@ pub struct Test {
     pub operand: Operand,
     /// The type of each value that the target is compared with.
     pub value_type: ColumnType,
+    pub folding: Folding,
 }
 
 pub enum Target {
@@ -51,7 +53,14 @@ pub struct BoundTest<'a> {
 impl Test {
     pub fn equal(position: usize, table: &Table, value: Expr) -> Test {
         let (operand, value_type) = (Operand::Each(vec![value]), table.columns[position].column_type().clone());
-        Test { columns: position..position + 1, target: Target::Column, operator: Operator::Equal, operand, value_type }
+        Test {
+            columns: position..position + 1,
+            target: Target::Column,
+            operator: Operator::Equal,
+            operand,
+            value_type,
+            folding: Folding::default(),
+        }
     }
 
     pub fn check(checker: &mut Checker<'_>, relation: &Relation) -> Result<Test> {
@@ -100,7 +109,7 @@ impl Test {
         } else {
             *operator
         };
-        Ok(Test { columns, target, operator, operand, value_type })
+        Ok(Test { columns, target, operator, operand, value_type, folding: Folding::default() })
     }
 
     pub fn is_contains(&self) -> bool {
@@ -114,11 +123,15 @@ impl Test {
         }
     }
 
-    /// None of its expressions may be unset.
+    /// Unset choices are left out.
     pub fn bind<'a>(&'a self, scope: &Scope<'a>) -> Result<BoundTest<'a>> {
         let key = if let Target::Element(key) = &self.target { key.evaluate(scope)? } else { ValueRef::Null.into() };
         let values = match &self.operand {
-            Operand::Each(values) => values.iter().map(|value| value.evaluate(scope)).collect::<Result<_>>()?,
+            Operand::Each(values) => values
+                .iter()
+                .filter(|value| !value.is_unset(scope.bound))
+                .map(|value| value.evaluate(scope))
+                .collect::<Result<_>>()?,
             Operand::Choices(list) => match list.evaluate(scope)? {
                 ValueCow::Borrowed(ValueRef::Sequence(choices)) => choices.iter().map(ValueCow::from).collect(),
                 _ => SmallVec::from([ValueRef::Null.into()]),
@@ -169,17 +182,14 @@ fn check_token(table: &Table, names: &[String]) -> Result<()> {
     if positions.iter().copied().eq(key.clone()) {
         return Ok(());
     }
-    require!(
-        positions.iter().all(|position| key.contains(position)),
-        "The token() function must contain only partition key components"
-    );
+
     require!(
         key.all(|position| positions.contains(&position)),
         "The token() function must be applied to all partition key components or none of them"
     );
     require!(
         positions.len() == table.partition().len(),
-        "The token() function contains duplicate partition key components"
+        "The token() function contains other columns, or duplicate partition key components"
     );
     refuse!(
         "The token function arguments must be in the partition key order: {}",
@@ -229,8 +239,10 @@ impl BoundTest<'_> {
     fn accepts(&self, column_type: &ColumnType, actual: ValueRef<'_>) -> bool {
         let value_type = &self.test.value_type;
         let mut wanted = self.values.iter().map(ValueCow::view);
-        let equals =
-            |left: ValueRef<'_>, right: ValueRef<'_>| order(value_type, left, right).is_some_and(|order| order.is_eq());
+        let equals = |left: ValueRef<'_>, right: ValueRef<'_>| {
+            let (left, right) = (self.test.folding.apply(left), self.test.folding.apply(right));
+            order(value_type, left.view(), right.view()).is_some_and(|order| order.is_eq())
+        };
         match (self.test.operator, column_type) {
             (Operator::Equal | Operator::In, _) => wanted.any(|wanted| equals(actual, wanted)),
             (Operator::NotEqual, _) => !wanted.any(|wanted| equals(actual, wanted)),
