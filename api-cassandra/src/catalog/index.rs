@@ -122,8 +122,8 @@ pub fn define(container: &mut Container, settings: &TableSettings) {
     let Some(schema) = &container.schema else { return };
     let columns = settings.indexes.iter().filter_map(|index| {
         let column = schema.key_columns().chain(&schema.regular).find(|column| column.name == index.field)?;
-        let is_searched = !types::is_float_vector(&column.column_type) || index.class.is_none();
-        is_searched.then(|| (index.name.clone(), Source::Column(ColumnTerms::new(column, index))))
+        (!index.is_for_nearest(&column.column_type))
+            .then(|| (index.name.clone(), Source::Column(ColumnTerms::new(column, index))))
     });
     let views = settings.views.iter().map(|view| (view_index(&view.name), Source::ViewKey(view_key(schema, view))));
     let wanted = columns.chain(views).map(|(name, source)| {
@@ -137,20 +137,22 @@ pub fn define(container: &mut Container, settings: &TableSettings) {
 impl IndexSettings {
     /// Whether the index answers a test of its column, or of one entry of it.
     pub fn supports(&self, column_type: &ColumnType, operator: Operator, is_entry: bool) -> bool {
-        use ColumnType::{Date, Inet, Instant, Time, TimeUuid, Uuid};
+        use ColumnType::{Date, Inet, Instant, Time, TimeUuid};
         let is_attached = self.class.is_some();
         match (self.part, operator) {
             (Some(IndexedPart::Entries), Operator::Equal) => is_entry,
-            (None | Some(IndexedPart::Full), Operator::Equal) => {
-                !is_entry && !(is_attached && types::is_float_vector(column_type))
-            }
+            (None | Some(IndexedPart::Full), Operator::Equal) => !is_entry && !self.is_for_nearest(column_type),
             (Some(IndexedPart::Values), Operator::Contains) | (Some(IndexedPart::Keys), Operator::ContainsKey) => true,
             (None, slice) if slice.is_slice() && is_attached => {
-                functions::is_numeric(column_type)
-                    || matches!(column_type, Date | Inet | Instant | Time | TimeUuid | Uuid)
+                functions::is_numeric(column_type) || matches!(column_type, Date | Inet | Instant | Time | TimeUuid)
             }
             _ => false,
         }
+    }
+
+    /// The search for the nearest vectors is exact and compares them all, so such an index keeps no terms.
+    pub fn is_for_nearest(&self, column_type: &ColumnType) -> bool {
+        self.class.is_some() && types::is_float_vector(column_type)
     }
 
     pub fn folding(&self) -> Folding {

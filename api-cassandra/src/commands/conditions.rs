@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 
-use orrery_core::row::is_head;
+use orrery_core::row::{is_head, is_marked};
 use orrery_core::schema::ColumnType;
 use orrery_core::value::{Value, ValueRef};
 use orrery_core::{Item, Key, Reader};
@@ -16,6 +16,7 @@ use crate::language::ast::Operator;
 use crate::language::expression::Scope;
 use crate::language::plan::modify::{Condition, tested_columns};
 use crate::language::plan::test::{BoundTest, Operand, Target, Test};
+use crate::language::types::Cql;
 use crate::wire::response::{Columns, Rows};
 
 const APPLIED: &str = "[applied]";
@@ -39,12 +40,21 @@ pub fn bind<'a>(table: &Table, test: &'a Test, scope: &Scope<'a>) -> Result<Boun
         "Invalid comparison with null for operator \"{}\"",
         test.operator.symbol()
     );
+    let is_empty = |value: ValueRef<'_>| {
+        test.value_type.is_collection() && test.value_type.is_multi_cell() && value.parts().next().is_none()
+    };
+    require!(
+        !test.operator.is_slice() || !is_empty(bound.values[0].view()),
+        "Invalid comparison with an empty {} for operator \"{}\"",
+        Cql(&test.value_type).family(),
+        test.operator.symbol()
+    );
     Ok(bound)
 }
 
 /// The key of the row that a statement's condition is about; nothing if it is about static cells alone.
 fn row_key(mutation: &Mutation<'_>) -> Result<Option<Key>> {
-    let Some(clustering) = mutation.rows.first() else { return Ok(None) };
+    let Some(clustering) = mutation.rows.first().filter(|_| tests_row(mutation)) else { return Ok(None) };
     let clustering: Vec<_> = clustering.iter().map(Value::view).collect();
     Ok(Some(mutation.plan.table.container.row_key(mutation.partitions[0].partition(), &clustering)?))
 }
@@ -54,9 +64,9 @@ pub fn check_compatible(mutations: &[Mutation<'_>]) -> Result<()> {
     let mut kinds = foldhash::HashMap::default();
     for mutation in mutations.iter().filter(|_| mutations.len() > 1) {
         let Some(condition) = &mutation.plan.condition else { continue };
-        let is_on_row = !matches!(condition, Condition::Holds(_)) || tests(mutation, Role::Regular);
-        let subjects =
-            [is_on_row.then(|| row_key(mutation)).transpose()?, tests(mutation, Role::Static).then_some(None)];
+        let row = row_key(mutation)?;
+        let is_static = row.is_none() || tests(mutation, Role::Static);
+        let subjects = [row.map(Some), is_static.then_some(None)];
         for earlier in subjects.into_iter().flatten().filter_map(|subject| kinds.insert(subject, condition)) {
             match (earlier, condition) {
                 _ if discriminant(earlier) == discriminant(condition) => {}
@@ -75,6 +85,11 @@ fn tests(mutation: &Mutation<'_>, role: Role) -> bool {
     tested_columns(&mutation.plan.condition).any(|at| mutation.plan.table.columns[at].role == role)
 }
 
+/// Whether the condition is about the statement's row, and not only about static cells.
+fn tests_row(mutation: &Mutation<'_>) -> bool {
+    !mutation.rows.is_empty() && (tests(mutation, Role::Regular) || !tests(mutation, Role::Static))
+}
+
 /// A result of the one column `[applied]`.
 pub fn applied(table: &Table, is_applied: bool) -> Rows {
     let mut rows = Rows::new(Columns::new(vec![table.spec(APPLIED, ColumnType::Bool)]));
@@ -87,10 +102,9 @@ pub fn refusal(reader: &Reader, mutations: &[Mutation<'_>], is_batch: bool) -> R
     let conditional = || mutations.iter().filter(|mutation| mutation.plan.condition.is_some());
     let Some(first) = conditional().next() else { return Ok(None) };
     let (table, partition) = (&*first.plan.table, first.partitions[0].partition());
-    let tests_statics = |mutation: &Mutation<'_>| mutation.plan.only_statics || tests(mutation, Role::Static);
-    let reads_statics =
-        conditional().any(tests_statics) || mutations.iter().any(|mutation| mutation.plan.writes(Role::Static));
-    let head = if reads_statics { reader.statics(&table.container, partition)? } else { None };
+    // Not reading the head spares a test of one row from conflicting with writes to static cells.
+    let needs_head = |mutation: &Mutation<'_>| mutation.plan.writes(Role::Static) || tests(mutation, Role::Static);
+    let head = if conditional().any(needs_head) { reader.statics(&table.container, partition)? } else { None };
 
     let (mut rows, mut all_hold) = (BTreeMap::new(), true);
     for mutation in conditional() {
@@ -111,28 +125,38 @@ pub fn refusal(reader: &Reader, mutations: &[Mutation<'_>], is_batch: bool) -> R
         return Ok(None);
     }
 
-    let mut rows: Vec<_> = rows.into_values().map(Some).collect();
-    if conditional().all(|mutation| mutation.rows.is_empty()) {
+    // Cassandra shows only what it read: the tested columns, and all those of a kind that is written conditionally.
+    let is_read = |position: usize| {
+        let is_written = |mutation: &Mutation<'_>| match table.columns[position].role {
+            Role::Static => mutation.plan.writes(Role::Static),
+            Role::Regular => !mutation.rows.is_empty(),
+            _ => true,
+        };
+        conditional()
+            .any(|mutation| is_written(mutation) || tested_columns(&mutation.plan.condition).any(|at| at == position))
+    };
+    let shows = |item: &Item, role| {
+        let values = row_values(table, None, Some(item.body()));
+        is_marked(item) || table.positions(role).any(|at| values[at] != ValueRef::Null && is_read(at))
+    };
+    let mut rows: Vec<_> = rows.into_values().filter(|row| shows(row, Role::Regular)).map(Some).collect();
+    if !conditional().any(tests_row) {
         // The first row shows that the partition exists, even if it has no static cell.
         let mut live = reader.rows(&table.container, None, &partition.keys(), false)?;
-        rows.extend(live.find(|item| !item.as_ref().is_ok_and(is_head)).transpose()?.map(Some));
+        let first = live.find(|item| item.as_ref().map_or(true, |item| !is_head(item) && shows(item, Role::Regular)));
+        rows.extend(first.transpose()?.map(Some));
     }
-    match (rows.is_empty(), &head) {
-        (true, None) => return Ok(Some(applied(table, false))),
-        (true, Some(_)) => rows.push(None),
-        _ => {}
+    if rows.is_empty() && head.as_ref().is_some_and(|head| shows(head, Role::Static)) {
+        rows.push(None);
     }
-    let shown = shown_columns(table, mutations, is_batch);
+    let shown = if rows.is_empty() { Vec::new() } else { shown_columns(table, mutations, is_batch) };
     let specs = shown.iter().map(|at| table.spec(&table.columns[*at].name, table.columns[*at].column_type().clone()));
     let mut result =
         Rows::new(Columns::new([table.spec(APPLIED, ColumnType::Bool)].into_iter().chain(specs).collect()));
-    let head = if table.has_statics() { reader.statics(&table.container, partition)? } else { None };
-    for row in &rows {
-        let mut values = row_values(table, head.as_ref(), row.as_ref().map(Item::body));
-        if mutations.iter().all(|mutation| mutation.plan.only_statics) {
-            values[table.positions(Role::Regular)].fill(ValueRef::Null);
-        }
-        result.push([ValueRef::Bool(false)].into_iter().chain(shown.iter().map(|at| values[*at])));
+    for row in rows.iter().chain(rows.is_empty().then_some(&None)) {
+        let values = row_values(table, head.as_ref(), row.as_ref().map(Item::body));
+        let cells = shown.iter().map(|at| if is_read(*at) { values[*at] } else { ValueRef::Null });
+        result.push([ValueRef::Bool(false)].into_iter().chain(cells));
     }
     Ok(Some(result))
 }

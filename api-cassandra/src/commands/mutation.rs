@@ -113,16 +113,22 @@ impl<'a> Mutation<'a> {
             * self.rows.len().max(1)
     }
 
-    /// Visits the head of each partition if static cells are written, and then each row that is.
+    /// Visits each row and head that is written. As in Cassandra, static cells are written once for each named row.
     fn each_row(&self, mut visit: impl FnMut(&RowPartition, Option<&[ValueRef<'_>]>) -> Result<()>) -> Result<()> {
         let writes_rows =
             self.plan.purpose == Purpose::Insert || self.plan.deletes_rows() || self.plan.writes(Role::Regular);
+        let writes_statics = self.plan.writes(Role::Static);
         for partition in &self.partitions {
-            if self.plan.writes(Role::Static) && (self.plan.only_statics || !self.rows.is_empty()) {
+            if self.plan.only_statics && writes_statics {
                 visit(partition, None)?;
             }
-            for row in self.rows.iter().filter(|_| writes_rows) {
-                visit(partition, Some(&row.iter().map(Value::view).collect::<SmallVec<[_; 4]>>()))?;
+            for row in &self.rows {
+                if writes_statics {
+                    visit(partition, None)?;
+                }
+                if writes_rows {
+                    visit(partition, Some(&row.iter().map(Value::view).collect::<SmallVec<[_; 4]>>()))?;
+                }
             }
         }
         Ok(())

@@ -285,9 +285,13 @@ impl<'a> Page<'a> {
                 }
                 add(&ColumnType::F32, ValueRef::F32(score), true);
             }
-            Sorting::Columns(columns) => columns.iter().for_each(|(at, descending)| {
-                add(self.plan.table.columns[*at].column_type(), scope.columns[*at], *descending)
-            }),
+            Sorting::Columns(columns) => {
+                // A row of only static cells comes first in the table's own order, as its head does.
+                add(&ColumnType::Bool, ValueRef::Bool(scope.row.is_some() || scope.head.is_none()), self.plan.reversed);
+                for (at, descending) in columns {
+                    add(self.plan.table.columns[*at].column_type(), scope.columns[*at], *descending);
+                }
+            }
             Sorting::None => {}
         }
         self.unsorted.push((key, cells));

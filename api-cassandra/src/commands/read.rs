@@ -13,7 +13,7 @@ use crate::catalog::Storage;
 use crate::error::{Result, key_refused, require};
 use crate::language::expression::{Bound, Scope};
 use crate::language::plan::Keys;
-use crate::language::plan::select::SelectPlan;
+use crate::language::plan::select::{Grouping, SelectPlan};
 use crate::language::plan::test::BoundTest;
 use crate::wire::request::Consistency;
 use crate::wire::response::Rows;
@@ -62,13 +62,16 @@ pub async fn select(request: &Request<'_>, plan: &SelectPlan, bound: &Bound) -> 
     let selected = Selected { partitions, tokens: keys.token_range()?, clustering, filters };
     let condition = Condition::all([condition, clustering_condition(plan, &keys, &selected)?]);
 
+    let selects_nothing = matches!(&selected.clustering, Clustering::Ranges(ranges) if ranges.is_empty());
+    let page_size = request.options.page_size.filter(|_| !selects_nothing || !matches!(plan.grouping, Grouping::None));
+
     let read = |reader: &Reader| {
         if plan.feed_start.is_some() {
             return feed::page(reader, plan, &selected, bound, request.options);
         }
         let resume = request.options.paging_state.as_deref().map(Resume::decode).transpose()?;
         let source = Source { reader, table, condition: condition.clone(), made: &made };
-        let page = Page::new(reader, plan, bound, request.options.page_size, resume.as_ref())?;
+        let page = Page::new(reader, plan, bound, page_size, resume.as_ref())?;
         let mut walk = Walk {
             plan,
             selected: &selected,

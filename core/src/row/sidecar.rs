@@ -71,6 +71,11 @@ pub fn cell_times(item: &Item, column: &str) -> Vec<CellTime> {
     times
 }
 
+/// Whether a live row would live on without its cells.
+pub fn is_marked(item: &Item) -> bool {
+    Input::new(item).0.state().is_some_and(|(_, alive)| alive)
+}
+
 struct Input<'a> {
     bytes: &'a [u8],
     usual: CellTime,

@@ -10,6 +10,7 @@ import argparse
 import random
 import re
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from cassandra import RequestExecutionException, RequestValidationException
@@ -83,7 +84,12 @@ def main():
                 theirs.execute(definition)
             table.wait_for_indexes(theirs)
         statement, page_size = table.statement(), rng.choice([None, 1, 2, 3, 7, 5000])
-        pending = pool.submit(answer, theirs, statement, page_size)
+        if " IF " in statement:
+            # Cassandra times a conditional write to the millisecond, so it can lose to a write just before it.
+            time.sleep(0.002)
+        # Cassandra 5.0.9 rejects some of its own paging states for groups, so it gives those in one page.
+        is_grouped = "GROUP BY" in statement and "ORDER BY" not in statement
+        pending = pool.submit(answer, theirs, statement, None if is_grouped else page_size)
         found, expected = answer(ours, statement, page_size), pending.result()
         if found[:2] == expected[:2]:
             agreed += 1

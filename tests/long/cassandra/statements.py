@@ -168,7 +168,12 @@ class Table:
         if kind < 0.75:
             return "DISTINCT " + ", ".join(self.partition + self.statics), ""
         grouped = self.key[: self.rng.randint(len(self.partition), len(self.key))] * self.chance(0.7)
-        functions = ["count", "min", "max", *["sum", "avg"] * (self.types[name] in NUMBERS[:3])]
+        # Cassandra 5.0.9 takes the min and max of time UUIDs for blobs.
+        functions = [
+            "count",
+            *["min", "max"] * (self.types[name] != "timeuuid"),
+            *["sum", "avg"] * (self.types[name] in NUMBERS[:3]),
+        ]
         selectors = [*grouped, "count(*)", f"{self.rng.choice(functions)}({name})"]
         return ", ".join(selectors), f" GROUP BY {', '.join(grouped)}" * bool(grouped)
 
@@ -176,7 +181,8 @@ class Table:
         (selectors, grouping), kind, order = self.selection(), self.rng.random(), ""
         is_distinct, needs_filtering = selectors.startswith("DISTINCT"), False
         relations = self.naming(self.partition, any_of=0.4) if kind < 0.55 else []
-        if relations and self.clustering and self.chance(0.4):
+        # Cassandra 5.0.9 forgets to sort the rows of `SELECT JSON *` across partitions.
+        if relations and self.clustering and selectors != "JSON *" and self.chance(0.4):
             flip, names = self.chance(0.7), self.clustering[: self.rng.randint(1, len(self.clustering))]
             order = " ORDER BY " + ", ".join(
                 f"{name} {'DESC' if self.descending[name] != flip else 'ASC'}" for name in names

@@ -54,11 +54,11 @@ impl Editor<'_, '_> {
             require!(lenient, "Index {} is a duplicate of existing index {}", index.name, other.name);
             return Ok(Vec::new());
         }
-        self.alter(table, |_, settings| Ok(settings.indexes.push(index)))
+        self.alter_settings(table, |settings| settings.indexes.push(index))
     }
 
     pub(super) fn drop_index(&mut self, table: &Arc<Table>, name: &str) -> Result<Changes> {
-        self.alter(table, |_, settings| Ok(settings.indexes.retain(|index| index.name != name)))
+        self.alter_settings(table, |settings| settings.indexes.retain(|index| index.name != name))
     }
 }
 

@@ -196,6 +196,13 @@ impl Editor<'_, '_> {
         Ok(())
     }
 
+    fn alter_settings(&mut self, table: &Arc<Table>, change: impl FnOnce(&mut TableSettings)) -> Result<Changes> {
+        self.alter(table, |_, settings| {
+            change(settings);
+            Ok(())
+        })
+    }
+
     /// Changes a table's definition. Its views change with it.
     fn alter(
         &mut self,

@@ -57,7 +57,7 @@ impl Editor<'_, '_> {
             selected,
             options,
         };
-        self.alter(base, |_, settings| Ok(settings.views.push(view)))?;
+        self.alter_settings(base, |settings| settings.views.push(view))?;
         Ok(vec![(Change::Created, Target::Table(name.into()))])
     }
 
@@ -67,16 +67,14 @@ impl Editor<'_, '_> {
         let change = if let Edit::SetProperties(properties) = edit {
             let mut options = view.settings.options.clone();
             alter_options(&mut options, properties).and_then(|()| check_options(&options))?;
-            self.alter(base, |_, settings| {
-                Ok(settings
-                    .views
-                    .iter_mut()
-                    .filter(|other| is_it(other))
-                    .for_each(|view| view.options = options.clone()))
+            self.alter_settings(base, |settings| {
+                if let Some(stored) = settings.views.iter_mut().find(|other| is_it(other)) {
+                    stored.options = options;
+                }
             })?;
             Change::Updated
         } else {
-            self.alter(base, |_, settings| Ok(settings.views.retain(|other| !is_it(other))))?;
+            self.alter_settings(base, |settings| settings.views.retain(|other| !is_it(other)))?;
             Change::Dropped
         };
         Ok(vec![(change, Target::Table(view.name.to_string()))])

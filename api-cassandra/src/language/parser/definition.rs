@@ -143,7 +143,12 @@ impl Parser<'_> {
         let value = if self.expect("=")?.eat("{") {
             let mut entries = Vec::new();
             self.until("}", |parser| {
-                define(&mut entries, parser.constant_text()?, parser.expect(":")?.constant_text()?)
+                let key = parser.constant_text()?;
+                let value = parser
+                    .expect(":")?
+                    .constant_text()
+                    .map_err(|_| parser.error(&format!("Invalid property value for '{key}'")))?;
+                define(&mut entries, key, value)
             })?;
             Property::Map(entries)
         } else {

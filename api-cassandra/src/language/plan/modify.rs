@@ -91,10 +91,12 @@ pub fn plan(checker: &mut Checker<'_>, table: &Arc<Table>, modify: &Modify) -> R
 
     let touched: Vec<_> =
         operations.iter().map(|operation| operation.column).chain(tested_columns(&condition)).collect();
-    let only_statics = !touched.is_empty()
-        && touched.iter().all(|at| table.columns[*at].role == Role::Static)
-        && !(purpose == Purpose::Delete && operations.is_empty())
-        && !(purpose == Purpose::Insert && restrictions.restricts(table, Role::Clustering));
+    let writes_row = match purpose {
+        Purpose::Insert => restrictions.restricts(table, Role::Clustering),
+        _ => operations.is_empty(),
+    };
+    let only_statics =
+        !writes_row && !touched.is_empty() && touched.iter().all(|at| table.columns[*at].role == Role::Static);
     restrictions.check_write(table, purpose, only_statics)?;
 
     let mut number =

@@ -307,8 +307,10 @@ impl Restrictions {
             "Select on indexed columns and with IN clause for the PRIMARY KEY are not supported"
         );
         let is_tuple_slice = |test: &Test| matches!(test.target, Target::Tuple) && test.operator.is_slice();
-        // Cassandra filters by all the clustering tests as soon as it filters by one, or looks in an index by the key.
-        let filters_clustering = self.filters_on(table, Role::Clustering) || (uses_index && self.partition.is_empty());
+        // Cassandra filters by all the clustering tests as soon as it filters by one, or starts from an index.
+        let starts_in_index = self.tokens.is_empty() || self.clustering.iter().any(|test| is_indexed(table, test));
+        let filters_clustering =
+            self.filters_on(table, Role::Clustering) || (uses_index && self.partition.is_empty() && starts_in_index);
         let filtered: Vec<_> =
             self.filters.iter().chain(self.clustering.iter().filter(|_| filters_clustering)).collect();
         require!(

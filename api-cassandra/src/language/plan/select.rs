@@ -286,7 +286,7 @@ fn view_filters(checker: &mut Checker<'_>) -> Result<Vec<Test>> {
 }
 
 impl SelectPlan {
-    /// Whether the selection, or the sort after it, reads the column at this position.
+    /// Whether the selection reads the column at this position.
     fn selects(&self, position: usize) -> bool {
         let column = &self.table.columns[position];
         let is_it = |part: &Expr| match part {
@@ -294,12 +294,10 @@ impl SelectPlan {
             Expr::CellTime(of) => of.column.name == column.stored.name,
             _ => false,
         };
-        matches!(&self.sorting, Sorting::Columns(sorted) if sorted.iter().any(|(at, _)| *at == position))
-            || self
-                .selectors
-                .iter()
-                .chain(self.aggregates.iter().map(|(_, argument)| argument))
-                .any(|selector| selector.mentions(&is_it))
+        self.selectors
+            .iter()
+            .chain(self.aggregates.iter().map(|(_, argument)| argument))
+            .any(|selector| selector.mentions(&is_it))
     }
 
     /// Whether the time that it takes is not bounded by the size of a page.
@@ -315,6 +313,10 @@ impl SelectPlan {
         let selected_beyond_partition =
             || (table.positions(Role::Clustering).chain(table.positions(Role::Regular))).find(|at| self.selects(*at));
         if self.distinct {
+            require!(
+                !matches!(self.sorting, Sorting::Columns(_)),
+                "SELECT DISTINCT queries cannot order rows across partitions"
+            );
             require!(
                 self.per_partition_limit.is_none(),
                 "PER PARTITION LIMIT is not allowed with SELECT DISTINCT queries"

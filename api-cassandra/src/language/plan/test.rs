@@ -263,7 +263,7 @@ fn order(value_type: &ColumnType, left: ValueRef<'_>, right: ValueRef<'_>) -> Op
     match (left, right) {
         (ValueRef::Null, ValueRef::Null) => Some(std::cmp::Ordering::Equal),
         (ValueRef::Null, _) | (_, ValueRef::Null) if value_type.is_multi_cell() && value_type.is_collection() => {
-            Some(left.parts().count().cmp(&right.parts().count()))
+            left.parts().chain(right.parts()).next().is_none().then_some(std::cmp::Ordering::Equal)
         }
         (ValueRef::Null, _) | (_, ValueRef::Null) => None,
         _ => Some(value_type.compare(left, right)),
