@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use orrery_core::identity::{ID, text_to_id};
-use orrery_core::partition::HashRange;
+use orrery_core::partition::{HashRange, Partitioner};
 use orrery_core::query::Query;
 use orrery_core::value::{Path, RecordRef, Value, ValueRef};
 use orrery_core::{ByteRange, Container, Item, Key, Partition};
@@ -19,6 +19,7 @@ use crate::error::{Error, Result, substatus};
 use crate::language::compare::same;
 use crate::language::compile::Dialect;
 use crate::mapping::{Home, shown_id};
+use crate::query::nearest::Graphs;
 use crate::resources::children::{self, Script};
 use crate::resources::definition::Definition;
 use crate::wire::{Kind, Link, Options, Rid};
@@ -37,6 +38,7 @@ pub struct Collection {
     /// Its link by names, fit for a header.
     pub name_header: String,
     pub rid_header: String,
+    pub graphs: Graphs,
     scripts: Vec<(Kind, Script)>,
 }
 
@@ -136,6 +138,7 @@ impl Collection {
             },
             name_header: format!("dbs/{}/colls/{}", escaped(&container.database), escaped(&container.name)),
             rid_header: rid.to_string(),
+            graphs: Graphs::default(),
             scripts: children::scripts(&container.annotations)?,
             container,
         })
@@ -251,9 +254,19 @@ impl Collection {
         if bounds.end.as_ref() == Some(&bounds.start) {
             bounds = ByteRange::prefix(&bounds.start);
         }
+        if self.container.partitioner == Partitioner::Token && !covers_all(&bounds) {
+            // These bounds come from hashing a key as Azure does, which is not how such a table's rows are placed.
+            key.ok_or_else(|| {
+                Error::bad_request("A table in token order is read whole or by its full partition key.")
+            })?;
+            bounds = ByteRange::ALL;
+        }
         let parts = self.named_range(options)?.map(HashRange::hashes).into_iter().chain(extent.hashes.take());
         let hashes = parts.fold(bounds, |hashes, part| hashes.intersect(&part));
-        let covers_all = hashes.start.is_empty() && hashes.end.as_ref().is_none_or(|end| end.first() == Some(&0xff));
-        Ok(Extent { hashes: (!covers_all).then_some(hashes), ..extent })
+        Ok(Extent { hashes: Some(hashes).filter(|hashes| !covers_all(hashes)), ..extent })
     }
+}
+
+fn covers_all(hashes: &ByteRange) -> bool {
+    hashes.start.is_empty() && hashes.end.as_ref().is_none_or(|end| end.first() == Some(&0xff))
 }

@@ -164,13 +164,18 @@ pub fn item_too_large() -> Error {
 fn with_stored_id(body: Encoded) -> Result<Encoded> {
     let id = body.record().get(ID).and_then(ValueRef::as_str);
     let id = id.ok_or_else(|| Error::invalid("the item must be an object with an 'id' that is a string."))?;
-    check_name(id, MAX_ID_BYTES + 1, id.len() <= MAX_ID_BYTES, &['/', '\\'])?;
     if !id.starts_with('~') {
         return Ok(body);
     }
     let mut record = body.record().to_record();
     record.set(ID, identity::text_to_id(id));
     Ok(record.encode())
+}
+
+/// Checks the id of a new item.
+pub fn check_id(body: RecordRef<'_>) -> Result<()> {
+    let id = body.get(ID).map(identity::id_to_text).unwrap_or_default();
+    check_name(&id, MAX_ID_BYTES + 1, id.len() <= MAX_ID_BYTES, &['/', '\\'])
 }
 
 /// Checks the id of a resource other than an item.

@@ -164,6 +164,11 @@ def test_a_long_chain_of_alternatives_is_not_nesting(container, rest):
     assert rest.query(container.container_link, f"SELECT VALUE c.id FROM c WHERE {chain}") == ["1999"]
 
 
+def test_a_short_query_cannot_become_a_huge_program(container, rest):
+    reply = rest.ask(container.container_link, f"SELECT VALUE [{'[@x, @x], ' * 20_000} 1]", {"@x": "x" * 500_000})
+    assert reply.status_code == 400 and "too complex" in reply.text
+
+
 def test_a_query_that_outgrows_its_memory_is_stopped(start_server):
     server, link = start_server("--ephemeral", "--memory", "64MiB"), "dbs/d/colls/c"
     rest = Rest(server.ready["sql"], server.key)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from .rest import QUERY
+
 UNDEFINED = object()
 
 FAMILIES = [
@@ -49,6 +51,14 @@ def link(create_container, rest):
         ("[StringJoin(['a', 'b'], '-'), StringSplit('a-b', '-'), ROUND(1.256, 2)]", ["a-b", ["a", "b"], 1.26]),
         ("[IntAdd(9223372036854775806, 1), IntAdd(9223372036854775807, 1)]", [2**63 - 1]),
         ("[ARRAY_CONTAINS_ALL([1, 2], 1, 3), ARRAY_CONTAINS_ANY([1, 2], 1, 3)]", [False, True]),
+        (
+            "[ARRAY_SUM([1, 2]), ARRAY_MEDIAN([9, 1, 2, 4]), SetDifference([1, 1, 2], [2]), IS_BOOLEAN(true)]",
+            [3, 3, [1], True],
+        ),
+        (
+            "[LastSubstringAfter('a.b.c', '.'), SubstringBefore('a.b', '.'), ContainsAnyCi('ab', 'x', 'B')]",
+            ["c", "a", True],
+        ),
         ("DateTimeAdd('mm', 1, '2024-01-31T01:00:00+01:00')", "2024-02-29T00:00:00.0000000Z"),
         ("DateTimeDiff('dd', '2024-01-01T23:59:59Z', '2024-01-02')", 1),
         ("DateTimeBin('2024-05-17T10:00:00Z', 'mm', 3)", "2024-04-01T00:00:00.0000000Z"),
@@ -143,3 +153,15 @@ def test_parameters_stay_values(rest, link):
     parameters = {"@text": "' OR 1=1 --", "@ids": ["b", "e"], "@top": 1, "@name": "pk"}
     query = "SELECT TOP @top @text AS text, c[@name] AS k, @unset FROM c WHERE ARRAY_CONTAINS(@ids, c.id)"
     assert rest.query(link, query, parameters) == [{"text": "' OR 1=1 --", "k": 1}]
+
+
+def test_the_resume_filter_of_the_dotnet_sdk(rest, link):
+    def resumed(order, **point):
+        body = {"query": f"SELECT VALUE c.id FROM c ORDER BY {order}", "resumeFilter": point}
+        return "".join(rest.expect("POST", f"{link}/docs", body, QUERY)["Documents"])
+
+    rids = dict(rest.query(link, "SELECT VALUE [c.id, c._rid] FROM c"))
+    assert resumed("c.pk", value=[1], exclude=True) == "cde"
+    assert resumed("c.pk", value=[1], exclude=False, rid=rids["b"]) == "bcde"
+    assert resumed("c.pk DESC", value=[3], exclude=False, rid=rids["d"]) == "dcba"
+    assert resumed("c.n", value=[[]], exclude=True) == "ceab"

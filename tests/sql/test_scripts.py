@@ -92,16 +92,20 @@ def test_loops_are_stopped_while_others_carry_on(container, rest):
         body = f"function () {{ __.createDocument(__.getSelfLink(), {{ id: 'lost', pk: 1 }}, () => {{ {ending} }}); }}"
         container.scripts.create_stored_procedure({"id": str(number), "body": body})
 
+    container.scripts.create_user_defined_function({"id": "spin", "body": "function () { for (;;); }"})
+
     def run(number):
+        if number == len(endings):
+            return rest.ask(container.container_link, "SELECT VALUE udf.spin() FROM c").status_code
         link = f"{container.container_link}/sprocs/{number}"
         return rest.send("POST", link, [], {"x-ms-documentdb-partitionkey": "[1]"}).status_code
 
     with concurrent.futures.ThreadPoolExecutor() as pool:
-        loops = [pool.submit(run, number) for number in range(len(endings))]
+        loops = [pool.submit(run, number) for number in range(len(endings) + 1)]
         time.sleep(0.3)
         container.upsert_item({"id": "kept", "pk": 1})
         assert not any(loop.done() for loop in loops)
-        assert [loop.result() for loop in loops] == [408, 408]
+        assert [loop.result() for loop in loops] == [408] * 3
     assert ids(container) == ["kept"]
 
 

@@ -1,12 +1,12 @@
 //! What a client learns first: the account, and in Direct mode the address of each range.
 
 use percent_encoding::percent_decode_str;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use super::{Call, find_container};
 use crate::SqlAdapter;
 use crate::error::{Error, Result};
-use crate::wire::direct::replica_address;
+use crate::wire::direct::{CATALOG_RANGE, catalog_address, replica_address};
 use crate::wire::{Kind, Link, Reply, Request, Rid};
 
 /// The name of the emulator's one region.
@@ -74,26 +74,34 @@ impl SqlAdapter {
             decoded.find(|[found, _]| found == name).map(|[_, value]| value)
         };
         let target = parameter("$resolveFor").ok_or_else(|| Error::bad_request("The request has no $resolveFor."))?;
-        let request = Request { link: Link { feed: Some(Kind::Addresses), ..Link::parse(&target)? }, ..request };
+        let mut link = Link::parse(&target)?;
+        let is_for_catalog = link.steps.is_empty();
+        if !is_for_catalog {
+            link.feed = Some(Kind::Addresses);
+        }
+        let request = Request { link, ..request };
         self.authorize(&request).await?;
-        let catalog = self.context.store.catalog();
-        let container = find_container(&catalog, &request.link)?;
-        let (rid, mut host) = (Rid::container(container), host(&request));
+        let mut host = host(&request);
         if host.rsplit_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_err()) {
             host += if request.peer.is_tls() { ":443" } else { ":80" };
         }
+        if is_for_catalog {
+            return Ok(address_feed(vec![address(catalog_address(&host), CATALOG_RANGE)]));
+        }
+        let catalog = self.context.store.catalog();
+        let container = find_container(&catalog, &request.link)?;
         let wanted = parameter("$partitionKeyRangeIds");
-        let is_wanted =
-            |id: &u32| wanted.as_ref().is_none_or(|ids| ids.split(',').any(|wanted| wanted.parse() == Ok(*id)));
-        let address = |id: u32| {
-            let uri = replica_address(&host, rid, id);
-            // The misspelling is the protocol's.
-            json!({"isPrimary": true, "protocol": "rntbd", "physcialUri": uri, "logicalUri": uri, "partitionKeyRangeId": id.to_string(), "partitionIndex": format!("{id}@0")})
-        };
-        let addresses: Vec<_> = container.ranges.iter().map(|range| range.id).filter(is_wanted).map(address).collect();
-        Ok(Reply::ok(
-            json!({"_rid": rid.to_string(), "_count": addresses.len(), Kind::Addresses.feed_name(): addresses})
-                .to_string(),
-        ))
+        let ids = container.ranges.iter().map(|range| range.id.to_string());
+        let ids = ids.filter(|id| wanted.as_ref().is_none_or(|wanted| wanted.split(',').any(|wanted| wanted == id)));
+        Ok(address_feed(ids.map(|id| address(replica_address(&host, Rid::container(container), &id), &id)).collect()))
     }
+}
+
+/// The misspelling is the protocol's.
+fn address(uri: String, range: &str) -> Json {
+    json!({"isPrimary": true, "protocol": "rntbd", "physcialUri": uri, "logicalUri": uri, "partitionKeyRangeId": range})
+}
+
+fn address_feed(addresses: Vec<Json>) -> Reply {
+    Reply::ok(json!({"_count": addresses.len(), Kind::Addresses.feed_name(): addresses}).to_string())
 }

@@ -83,12 +83,20 @@ pub async fn read(call: &Call<'_>, target: &Target) -> Result<Reply> {
         let head = reader.head(&collection.container, range)?;
         let mut page =
             Feed { reader, collection, extent: &extent, range, start, head, page_size, rows: vec![b'['], count: 0 };
-        let last = if has_all_versions { page.all_versions()? } else { page.latest_versions()? };
+        let last = if has_all_versions {
+            page.all_versions()?
+        } else {
+            page.latest_versions(call.options.feed_format().text.is_some())?
+        };
         let mut reply = page.into_reply()?.with(&header::ETAG, format_args!("\"{last}\""));
         call.set_session(&mut reply, collection, &[(range.id, head)]);
         Ok(reply)
     });
     reading.await
+}
+
+fn metadata(lsn: u64, time: Stamp, operation: &str) -> Record {
+    Record::new().with("lsn", lsn as i64).with("crts", time.time().seconds()).with("operationType", operation)
 }
 
 impl Feed<'_> {
@@ -100,8 +108,9 @@ impl Feed<'_> {
         Ok(self.reader.lsn_before(&self.collection.container, self.range, Stamp::at(time))?)
     }
 
-    /// Fills the page with each live item once, and returns the number to go on after.
-    fn latest_versions(&mut self) -> Result<u64> {
+    /// Fills the page with each live item once, and returns the number to go on after. The Java SDK's processor asks for the
+    /// items wrapped as changes.
+    fn latest_versions(&mut self, as_changes: bool) -> Result<u64> {
         let container = &self.collection.container;
         let log_start = self.reader.now().plus_seconds(-(container.log_retention_seconds as i64));
         let (mut last, since) = match self.start {
@@ -119,11 +128,7 @@ impl Feed<'_> {
             }
             last = item.lsn();
             if self.extent.contains(&item) && since.is_none_or(|since| item.version().time() >= since) {
-                self.write_item(&item);
-                self.rows.pop();
-                self.rows.extend_from_slice(br#","_lsn":"#);
-                json::write_integer(last, &mut self.rows);
-                self.end_row();
+                self.write_latest(&item, as_changes);
             }
         }
         Ok(self.head.max(last))
@@ -147,6 +152,18 @@ impl Feed<'_> {
         Ok(last)
     }
 
+    fn write_latest(&mut self, item: &Item, as_change: bool) {
+        if as_change {
+            let operation = if item.is_first_version() { "create" } else { "replace" };
+            return self.write_change(Some(item), None, metadata(item.lsn(), item.version(), operation));
+        }
+        self.write_item(item);
+        self.rows.pop();
+        self.rows.extend_from_slice(br#","_lsn":"#);
+        json::write_integer(item.lsn(), &mut self.rows);
+        self.end_row();
+    }
+
     fn write_event(&mut self, changes: &Changes, Event { before, after, expired, .. }: &Event) {
         let Some(item) = after.as_ref().or(before.as_ref()).filter(|item| self.extent.contains(item)) else { return };
         let operation = match (before, after) {
@@ -154,10 +171,7 @@ impl Feed<'_> {
             (_, None) => "delete",
             _ => "replace",
         };
-        let mut metadata = Record::new()
-            .with("lsn", changes.lsn as i64)
-            .with("crts", changes.time.time().seconds())
-            .with("operationType", operation);
+        let mut metadata = metadata(changes.lsn, changes.time, operation);
         before.iter().for_each(|before| metadata.push("previousImageLSN", before.lsn() as i64));
         if after.is_none() {
             let names = self.collection.key_paths.iter().map(|path| paths::show(path)[1..].to_owned());
@@ -170,6 +184,10 @@ impl Feed<'_> {
                 .with("id", shown_id(item.id()).into_value())
                 .with("partitionKey", key);
         }
+        self.write_change(after.as_ref(), before.as_ref(), metadata);
+    }
+
+    fn write_change(&mut self, after: Option<&Item>, before: Option<&Item>, metadata: Record) {
         self.rows.extend_from_slice(br#"{"current":"#);
         match after {
             Some(after) => self.write_item(after),

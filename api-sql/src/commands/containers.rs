@@ -8,7 +8,7 @@ use orrery_net::http::{Method, StatusCode};
 use serde_json::json;
 
 use super::feeds::feed;
-use super::{Call, find_container, find_database};
+use super::{Call, find_container, find_database, queries};
 use crate::collection::{Collection, Extent};
 use crate::error::{Error, Result};
 use crate::mapping::etag;
@@ -185,10 +185,15 @@ pub async fn ranges(call: &Call<'_>) -> Result<Reply> {
 
 /// With one region that takes writes, there are never any conflicts.
 pub async fn conflicts(call: &Call<'_>) -> Result<Reply> {
-    let collection = call.collection()?;
-    if call.lists() {
-        call.list(Kind::Conflicts, &collection.rid_header, Vec::new()).await
-    } else {
-        Err(Error::not_found())
+    let (collection, options) = (call.collection()?, &call.options);
+    if !call.lists() {
+        return Err(Error::not_found());
     }
+    if options.wants_query()
+        && options.partition_key().text.or(options.range_id().text).is_none()
+        && !options.cross_partition().is_true()
+    {
+        return Err(queries::crossing_disabled());
+    }
+    call.list(Kind::Conflicts, &collection.rid_header, Vec::new()).await
 }

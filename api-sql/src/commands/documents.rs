@@ -61,7 +61,7 @@ async fn route(call: &Call<'_>, target: &Target) -> Result<Reply> {
         }
         (_, _, Some(Kind::Operations)) => Err(Error::not_allowed()),
         (&Method::GET, ..) if options.feed_mode().text.is_some() => Box::pin(change_feed::read(call, target)).await,
-        (&Method::POST, Some(_), _) if options.is_plan().is_true() => plans::answer(call, target),
+        (&Method::POST, Some(_), _) if options.is_plan().is_true() => Box::pin(plans::answer(call, target)).await,
         (&Method::POST, Some(_), _) if options.is_batch().is_true() => Box::pin(batch::run(call, target)).await,
         _ if call.lists() => Box::pin(queries::answer(call, target)).await,
         _ if options.pre_triggers().text.or(options.post_triggers().text).is_some() => {

@@ -8,7 +8,7 @@ use orrery_net::json;
 use super::Call;
 use crate::error::Result;
 use crate::language::compile::Dialect;
-use crate::query::{Page, Paging, Statement};
+use crate::query::{Page, Paging, Prepared, Statement};
 use crate::resources::{Properties, text};
 use crate::wire::{Kind, Reply, etag_matches, header};
 
@@ -26,12 +26,19 @@ impl Call<'_> {
     }
 
     /// The query of a request that lists a feed.
-    pub(super) fn statement(&self) -> Result<Statement> {
+    fn statement(&self) -> Result<Statement> {
         if self.method == Method::GET {
             Ok(Statement::everything())
         } else {
             Statement::read(self.body, self.options.content_type().text)
         }
+    }
+
+    /// Compiles that query; a long one on a thread that may block.
+    pub(super) async fn prepare(&self, dialect: &Dialect) -> Result<Prepared> {
+        const MAX_INLINE_BYTES: usize = 4 << 10;
+        let prepare = || self.statement()?.prepare(dialect);
+        if self.body.len() <= MAX_INLINE_BYTES { prepare() } else { self.store.blocking(prepare).await }
     }
 
     pub(super) fn paging(&self) -> Result<Paging> {
@@ -42,7 +49,7 @@ impl Call<'_> {
     pub(super) async fn list(&self, kind: Kind, owner_rid: &str, resources: Vec<Properties>) -> Result<Reply> {
         let resources: Arc<[_]> =
             resources.iter().map(|one| json::read_value(&serde_json::to_vec(one)?)).collect::<Result<_, _>>()?;
-        let (query, paging) = (self.statement()?.prepare(&Dialect::default())?, self.paging()?);
+        let (query, paging) = (self.prepare(&Dialect::default()).await?, self.paging()?);
         let page = |_: &_| {
             feed(kind, owner_rid, |out| query.run_over(resources.clone(), &self.budget, &paging)?.write_page(out))
         };

@@ -53,6 +53,9 @@ impl SqlAdapter {
         let store = &self.context.store;
         let call = Call { adapter: self, store, request, body, budget: store.budget().with_timeout(TIME_LIMIT) };
         let mut reply = call.route().await.unwrap_or_else(Reply::from);
+        if reply.status.as_u16() >= 400 {
+            tracing::debug!(method = %request.method, link = ?request.link, status = %reply.status, "{}", String::from_utf8_lossy(&reply.body));
+        }
         reply.set_charge(call.budget.charge());
         reply
     }
@@ -99,7 +102,9 @@ impl Call<'_> {
 
     fn check_general_options(&self) -> Result<()> {
         let consistency = self.options.consistency();
-        if consistency.is("Strong") || consistency.is("BoundedStaleness") {
+        // SDKs read the catalog at the strongest level, whatever the account's is.
+        if self.link.kind() == Some(Kind::Documents) && (consistency.is("Strong") || consistency.is("BoundedStaleness"))
+        {
             return Err(Error::bad_request(
                 "A request cannot ask for a stronger consistency level than the account's, Session.",
             ));

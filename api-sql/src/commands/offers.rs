@@ -1,5 +1,6 @@
 //! Offers. Raising the throughput beyond what a container's ranges serve splits them.
 
+use orrery_core::partition::Partitioner;
 use orrery_core::{CatalogEdit, Container};
 use orrery_net::http::{Method, StatusCode};
 
@@ -49,10 +50,11 @@ fn replace(call: &Call<'_>, catalog: &mut CatalogEdit<'_>, content: &Json) -> Re
     Ok(())
 }
 
-/// Splits the ranges that have been split least.
+/// Splits the ranges that have been split least. SDKs could not route among the ranges of a table in token order.
 fn split(catalog: &mut CatalogEdit<'_>, container: &Container, throughput: &Throughput) -> Result<()> {
     let mut container = catalog.current(container)?.clone();
-    while container.ranges.len() < throughput.needed_ranges()
+    while container.partitioner != Partitioner::Token
+        && container.ranges.len() < throughput.needed_ranges()
         && let Some(widest) = container.ranges.iter().min_by_key(|range| range.parents.len())
     {
         container = catalog.split_range(&container, widest.id)?;

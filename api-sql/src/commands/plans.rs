@@ -13,8 +13,8 @@ use crate::language::routing::{known_prefix, possible_keys};
 use crate::query::Prepared;
 use crate::wire::Reply;
 
-pub fn answer(call: &Call<'_>, target: &Target) -> Result<Reply> {
-    let plan = Plan::new(&call.statement()?.prepare(&target.collection.dialect)?, target)?;
+pub async fn answer(call: &Call<'_>, target: &Target) -> Result<Reply> {
+    let plan = Plan::new(&call.prepare(&target.collection.dialect).await?, target)?;
     let supported = call.options.query_features().text;
     let is_missing = |feature: &&str| supported.is_some_and(|all| !all.split(',').any(|one| one.trim() == *feature));
     let missing: Vec<_> = plan.features.iter().copied().filter(is_missing).collect();

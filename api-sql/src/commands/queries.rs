@@ -23,7 +23,7 @@ pub async fn answer(call: &Call<'_>, target: &Target) -> Result<Reply> {
     let started = Instant::now();
     let collection = &target.collection;
     let (extent, paging) = (target.extent(call)?, call.paging()?);
-    let query = call.statement()?.prepare(&collection.dialect)?;
+    let query = call.prepare(&collection.dialect).await?;
     check_order(&query, collection)?;
     check_fan_out(call, target, &query, &extent)?;
     let compiling = started.elapsed();
@@ -100,7 +100,8 @@ fn check_order(query: &Prepared, collection: &Collection) -> Result<()> {
 /// A query that names no key or range is answered whole, if the client allows it to cross partitions.
 ///
 /// Over several ranges, Azure hands an SDK the plan of a query whose answers must be merged, and the SDK's own limits
-/// then apply. So does this server, except for `ORDER BY` and `GROUP BY`, which it merges better than some SDKs can.
+/// then apply. So does this server, except for `ORDER BY`, `GROUP BY` and `DISTINCT`, which some SDKs merge wrongly or
+/// not at all.
 fn check_fan_out(call: &Call<'_>, target: &Target, query: &Prepared, extent: &Extent) -> Result<()> {
     let (options, collection) = (&call.options, &*target.collection);
     let is_aimed = target.key.as_ref().is_some_and(|key| !key.0.is_empty())
@@ -124,15 +125,19 @@ fn check_fan_out(call: &Call<'_>, target: &Target, query: &Prepared, extent: &Ex
         let message = "The provided cross partition query can not be directly served by the gateway. The SDK runs it by its plan.";
         Err(Error::bad_request(message).with_plan(Plan::new(query, target)?.text))
     } else {
-        Err(Error::bad_request(
-            "Cross partition query is required but disabled. Please set x-ms-documentdb-query-enablecrosspartition to \
-             true, specify x-ms-documentdb-partitionkey, or revise your query to avoid this exception.",
-        ))
+        Err(crossing_disabled())
     }
 }
 
 fn is_merged_by_sdk(Prepared { statement, block, .. }: &Prepared) -> bool {
     let select = &statement.select;
-    let merges = block.grouping.is_some() || block.distinct || block.limit.is_some() && select.order_by.is_empty();
-    block.reads_items_itself() && (block.is_search() || merges && select.group_by.is_empty())
+    let merges = block.grouping.is_some() || block.limit.is_some() && select.order_by.is_empty();
+    block.reads_items_itself() && (block.is_search() || merges && select.group_by.is_empty() && !block.distinct)
+}
+
+pub fn crossing_disabled() -> Error {
+    Error::bad_request(
+        "Cross partition query is required but disabled. Please set x-ms-documentdb-query-enablecrosspartition to true, \
+         specify x-ms-documentdb-partitionkey, or revise your query to avoid this exception.",
+    )
 }

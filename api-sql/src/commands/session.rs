@@ -38,7 +38,7 @@ impl Call<'_> {
         });
     }
 
-    /// Adds the present session token of the ranges in the extent.
+    /// Adds the present session token, if the extent lies in one range: the Java SDK takes no more at once.
     pub(super) async fn with_session(
         &self,
         mut reply: Reply,
@@ -46,7 +46,7 @@ impl Call<'_> {
         extent: &Extent,
     ) -> Result<Reply> {
         let heads = self.store.read(&self.budget, |reader| heads(reader, &collection.container, extent)).await?;
-        self.set_session(&mut reply, collection, &heads);
+        self.set_session(&mut reply, collection, if heads.len() == 1 { &heads } else { &[] });
         Ok(reply)
     }
 

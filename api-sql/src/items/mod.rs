@@ -101,10 +101,8 @@ impl Operation<'_> {
                 Some(key) => reader.get(&collection.container, &key)?,
                 None => None,
             },
-            ItemName::Number(number) => {
-                let extent = collection.extent_of(key)?;
-                find_by_number(reader, collection, &extent, number)?
-            }
+            ItemName::Number(_) if key.0.len() != collection.key_paths.len() => return Err(key_mismatch()),
+            ItemName::Number(number) => find_by_number(reader, collection, &collection.extent_of(key)?, number)?,
         };
         item.ok_or_else(Error::not_found)
     }
@@ -140,6 +138,8 @@ impl Operation<'_> {
         }
         let check = |key: &Key, current: Option<&Item>| match named.and_then(|extent| extent.partition) {
             Some(partition) if partition.bytes() != key.partition_bytes() => Err(key_mismatch()),
+            // Another API may have made an item under an id that this one would not give.
+            _ if current.is_none() => mapping::check_id(body.record()).and_then(|()| allow(None)),
             _ => allow(current),
         };
         transaction.put_if(&collection.container, body.record(), check)

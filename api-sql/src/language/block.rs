@@ -1,5 +1,6 @@
 //! Runs a block in memory: the joins and filter of every query, and the whole of a subquery.
 
+use std::cmp::Ordering;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::ops::ControlFlow;
 
@@ -10,8 +11,9 @@ use super::aggregate::Accumulator;
 use super::ast::Quantifier;
 use super::compare;
 use super::evaluate::{Allowance, Binding, Scope};
-use super::program::{Block, Expr, Grouping, Join, JoinSource};
+use super::program::{Block, Expr, Grouping, Join, JoinSource, ResumePoint};
 use crate::error::{Error, Result};
+use crate::mapping::Document;
 
 /// Whether a consumer wants more.
 pub type Flow = Result<ControlFlow<()>>;
@@ -32,7 +34,24 @@ impl Block {
 
     #[inline]
     pub fn admits(&self, row: &Scope<'_>) -> Result<bool> {
-        self.filter.as_ref().map_or(Ok(true), |filter| filter.holds(row))
+        let passes = self.filter.as_ref().map_or(Ok(true), |filter| filter.holds(row))?;
+        match &self.resume {
+            Some(point) if passes => self.has_reached(point, row),
+            _ => Ok(passes),
+        }
+    }
+
+    fn has_reached(&self, point: &ResumePoint, row: &Scope<'_>) -> Result<bool> {
+        let mut key = Vec::new();
+        self.write_sort_key(row, &mut key)?;
+        let numbers = row.document.and_then(Document::number).zip(point.item_number);
+        let tie =
+            numbers.map_or(
+                Ordering::Equal,
+                |(own, first)| if self.order[0].descending { first.cmp(&own) } else { own.cmp(&first) },
+            );
+        let place = key.cmp(&point.key).then(tie);
+        Ok(if point.exclusive { place.is_gt() } else { place.is_ge() })
     }
 
     /// Appends bytes that put rows in the order of `ORDER BY`.

@@ -20,6 +20,7 @@ pub mod plan;
 mod print;
 pub mod program;
 pub mod rank;
+mod reads;
 pub mod routing;
 pub mod terms;
 #[cfg(test)]

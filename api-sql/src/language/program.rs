@@ -21,6 +21,7 @@ pub struct Block {
     pub order: Vec<SortKey>,
     /// With `ORDER BY RANK RRF(...)`, the weight of each sort key's ranking.
     pub fusion: Option<Vec<f64>>,
+    pub resume: Option<ResumePoint>,
     pub projection: Expr,
     pub distinct: bool,
     pub offset: u64,
@@ -56,6 +57,16 @@ pub struct Grouping {
 pub struct SortKey {
     pub value: Expr,
     pub descending: bool,
+}
+
+/// Where in the order the rows start. With this the .NET SDK resumes an order that it merges.
+pub struct ResumePoint {
+    /// As [`Block::write_sort_key`] gives it.
+    pub key: Vec<u8>,
+    /// The first item of those with that key.
+    pub item_number: Option<u64>,
+    /// Whether the point itself is left out.
+    pub exclusive: bool,
 }
 
 pub enum Expr {
@@ -148,9 +159,17 @@ impl Block {
         let counts_rows = |(aggregate, argument): &(Aggregate, Expr)| {
             *aggregate == Aggregate::Count && matches!(argument, Expr::Constant(Some(_)) | Expr::Document | Expr::Id)
         };
-        let takes_all = self.filter.as_ref().is_none_or(|filter| filter.constant() == Some(ValueRef::Bool(true)));
         let counts = |grouping: &Grouping| grouping.keys.is_empty() && grouping.aggregates.iter().all(counts_rows);
-        self.reads_items_itself() && self.joins.is_empty() && takes_all && self.grouping.as_ref().is_some_and(counts)
+        self.takes_every_item() && self.grouping.as_ref().is_some_and(counts)
+    }
+
+    /// Whether its rows are just the items, with no join and no filter.
+    pub fn takes_every_item(&self) -> bool {
+        let is_true = |filter: &Expr| filter.constant() == Some(ValueRef::Bool(true));
+        self.reads_items_itself()
+            && self.joins.is_empty()
+            && self.resume.is_none()
+            && self.filter.as_ref().is_none_or(is_true)
     }
 
     pub fn reads_items_itself(&self) -> bool {

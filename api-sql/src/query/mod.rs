@@ -1,13 +1,14 @@
 //! Runs queries, a page at a time.
 
 pub mod cursors;
+pub mod nearest;
 mod pipeline;
 
 use std::sync::Arc;
 
 use base64::prelude::*;
 use orrery_core::query::{Access, Position};
-use orrery_core::value::{Value, ValueRef};
+use orrery_core::value::{ClassOrder, Value, ValueRef, ordered};
 use orrery_core::{Budget, Reader};
 use orrery_net::json;
 use pipeline::{Environment, Pipeline, Results, Source};
@@ -18,8 +19,9 @@ use crate::language::ast::Select;
 use crate::language::compile::{Dialect, Parameters, compile};
 use crate::language::diagnostic::Diagnostic;
 use crate::language::parser::parse;
-use crate::language::program::Block;
+use crate::language::program::{Block, ResumePoint};
 use crate::language::rank::Ranking;
+use crate::wire::Rid;
 
 const DEFAULT_PAGE_ITEMS: usize = 100;
 /// The size of a page when the client leaves it to the server, and of a search, which SDKs read in one page.
@@ -31,12 +33,13 @@ pub struct Statement {
     text: String,
     pub select: Select,
     pub parameters: Parameters,
+    resume_filter: Option<Value>,
 }
 
 impl Statement {
     pub fn new(text: &str) -> Result<Statement> {
         let select = parse(text).map_err(|fault| Error::bad_request(fault.report(text)))?;
-        Ok(Statement { text: text.into(), select, parameters: Parameters::default() })
+        Ok(Statement { text: text.into(), select, parameters: Parameters::default(), resume_filter: None })
     }
 
     /// The query that a plain read of a feed stands for.
@@ -55,6 +58,7 @@ impl Statement {
                 name.ok_or_else(|| Error::invalid("a parameter's name must be a string that starts with '@'."))?;
             statement.parameters.extend(parameter.get("value").map(|value| (name.into(), Arc::new(value.to_value()))));
         }
+        statement.resume_filter = spec.get("resumeFilter").filter(|filter| *filter != ValueRef::Null).map(Value::from);
         Ok(statement)
     }
 
@@ -78,16 +82,43 @@ impl Statement {
     /// Checks the query. A ranked one is compiled without the statistics that it needs to run.
     pub fn prepare(self, dialect: &Dialect) -> Result<Prepared> {
         let ranking = Ranking::of(&self.select, &self.parameters, dialect).map_err(|fault| self.refusal(fault))?;
-        let block = match &ranking {
+        let mut block = match &ranking {
             Some(ranking) => self.compile_ranked(ranking, ValueRef::Null, dialect)?,
             None => self.compile(&self.select, dialect)?,
         };
+        block.resume = self.resume_filter.as_ref().map(|filter| resume_point(filter.view(), &block)).transpose()?;
         Ok(Prepared { statement: self, block: Arc::new(block), ranking })
     }
 
     fn compile_ranked(&self, ranking: &Ranking, statistics: ValueRef<'_>, dialect: &Dialect) -> Result<Block> {
         Ok(Block { fusion: ranking.fusion(), ..self.compile(&ranking.lowered(&self.select, statistics), dialect)? })
     }
+}
+
+/// Reads `{"value": [...], "rid": ..., "exclude": ...}`. Among the values, an empty array stands for `undefined`.
+fn resume_point(filter: ValueRef<'_>, block: &Block) -> Result<ResumePoint> {
+    let values = filter.get("value").and_then(ValueRef::as_sequence);
+    let values = values.filter(|values| !values.is_empty() && values.len() == block.order.len());
+    let mut key = Vec::new();
+    for (value, sort_key) in values
+        .ok_or_else(|| Error::invalid("the resumeFilter needs a value for each sort key."))?
+        .iter()
+        .zip(&block.order)
+    {
+        if value.as_record().is_some() {
+            return Err(Error::bad_request(
+                "An ORDER BY over several partitions cannot resume at an array or an object.",
+            ));
+        }
+        ordered::write_key(
+            value.as_sequence().is_none().then_some(value),
+            &ClassOrder::DEFAULT,
+            sort_key.descending,
+            &mut key,
+        );
+    }
+    let item_number = filter.get("rid").and_then(|rid| Rid::parse(rid.as_str()?)?.child_number());
+    Ok(ResumePoint { key, item_number, exclusive: filter.get("exclude") == Some(ValueRef::Bool(true)) })
 }
 
 pub struct Prepared {

@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, LazyLock};
 
-use orrery_core::query::{self, Access, Position, Stream};
+use orrery_core::query::{self, Access, Position, Query, Stream};
 use orrery_core::value::{Value, ValueCow, ordered};
 use orrery_core::{Budget, Item, Reader};
 use orrery_net::json;
 
+use super::nearest;
 use crate::collection::{Collection, Extent};
 use crate::error::{Error, Result};
 use crate::language::block::{Group, MORE};
@@ -173,24 +174,27 @@ impl Pipeline<'_> {
         }
     }
 
-    /// Each page plans the input as the first did, so that its rows come in the same order.
     fn distinct(&mut self, block: &Arc<Block>) -> Result<Results> {
+        self.restarts = true;
         let environment = self.environment.clone();
-        let firsts = self.drained(|pipeline| pipeline.projected(block, None))?.distinct(move |result, key| {
+        Ok(self.projected(block, None)?.distinct(move |result, key| {
             match result {
                 Output::Value(value) => compare::write_key(Some(value.view()), key),
                 item => compare::write_key(Some(environment.value_of(item.clone()).view()), key),
             }
             Ok(())
-        });
-        Ok(Stream::from_rows(&self.environment.budget, self.position, firsts))
+        }))
     }
 
     /// The block's input, and whether it comes in the block's order.
     fn input(&mut self, block: &Block, needed: Option<u64>) -> Result<(Rows, bool)> {
         let rows = match (&block.input, &self.source, &self.environment.collection) {
             (Input::Container, Source::Items { reader, extent }, Some(collection)) => {
-                let hints = condition::hints(block, &collection.dialect);
+                if let Some(items) = nearest::candidates(reader, collection, extent, block)? {
+                    self.access = Some(Access::Index(vec![("vector".into(), None)]));
+                    return Ok((self.listed(items.into_iter().map(|item| Row::of(Output::Item(item)))), false));
+                }
+                let hints = Query { fields: block.fields_read(), ..condition::hints(block, &collection.dialect) };
                 let limit = needed.filter(|_| block.order.len() == hints.order.len());
                 let selection = reader.query(&collection.container, &extent.restrict(hints, limit), self.position)?;
                 self.access = Some(selection.access);

@@ -125,6 +125,18 @@ impl Definition {
         &self.settings.indexing_policy
     }
 
+    /// The length of the vectors at a path, if its index is of a type that may be approximate.
+    pub fn approximate_vector_dimensions(&self, path: &Path) -> Option<usize> {
+        let is_at_path = |text: &str| paths::property(text).is_ok_and(|own| own == *path);
+        self.indexing()
+            .vector_indexes
+            .iter()
+            .find(|index| is_at_path(&index.path) && !index.kind.eq_ignore_ascii_case("flat"))?;
+        let embedding =
+            self.settings.vector_embedding_policy.vector_embeddings.iter().find(|one| is_at_path(&one.path))?;
+        embedding.dimensions.try_into().ok()
+    }
+
     /// Whether a client of this API chose the indexing policy.
     pub fn is_declared(container: &Container) -> bool {
         container.annotations.contains_key(ANNOTATION)

@@ -1,8 +1,13 @@
 //! One JavaScript engine, bounded in time, memory and stack. It has no files, network or modules.
 
+use std::sync::Arc;
+use std::time::Instant;
+
 use orrery_core::Budget;
+use parking_lot::Mutex;
 use rquickjs::{CatchResultExt, CaughtError, Context, Ctx, Function, Object, Runtime};
 
+use super::TIME_LIMIT;
 use crate::error::{Error, Result};
 
 const MAX_MEMORY_BYTES: usize = 64 << 20;
@@ -14,7 +19,19 @@ const HOST: &str = include_str!("host.js");
 
 pub struct Engine {
     context: Context,
+    watch: Arc<Watch>,
+}
+
+/// Stops a script when its request's budget ends, or when one call into it takes too long.
+struct Watch {
     budget: Budget,
+    entered: Mutex<Instant>,
+}
+
+impl Watch {
+    fn check(&self) -> orrery_core::Result<()> {
+        if self.entered.lock().elapsed() > TIME_LIMIT { Err(orrery_core::Error::TimedOut) } else { self.budget.check() }
+    }
 }
 
 impl Engine {
@@ -24,9 +41,10 @@ impl Engine {
         let runtime = Runtime::new().map_err(unavailable)?;
         runtime.set_memory_limit(MAX_MEMORY_BYTES);
         runtime.set_max_stack_size(MAX_STACK_BYTES);
-        let watched = budget.clone();
+        let watch = Arc::new(Watch { budget: budget.clone(), entered: Mutex::new(Instant::now()) });
+        let watched = watch.clone();
         runtime.set_interrupt_handler(Some(Box::new(move || watched.check().is_err())));
-        let engine = Engine { context: Context::full(&runtime).map_err(unavailable)?, budget: budget.clone() };
+        let engine = Engine { context: Context::full(&runtime).map_err(unavailable)?, watch };
         engine.load(HOST)?;
         Ok(engine)
     }
@@ -46,10 +64,11 @@ impl Engine {
     }
 
     fn enter<T: Send>(&self, work: impl FnOnce(&Ctx<'_>) -> rquickjs::Result<T> + Send) -> Result<T> {
+        *self.watch.entered.lock() = Instant::now();
         let result =
             self.context.with(|context| work(&context).catch(&context).map_err(|thrown| describe(&context, thrown)));
         // An interrupt shows as an exception, and its cause is here.
-        self.budget.check()?;
+        self.watch.check()?;
         result.map_err(|thrown| {
             let thrown: String = thrown.chars().take(MAX_MESSAGE_CHARACTERS).collect();
             Error::bad_request(format!("Encountered exception while executing Javascript. Exception = {thrown}"))

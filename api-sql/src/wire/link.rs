@@ -92,12 +92,11 @@ impl<'a> Link<'a> {
         Ok(link)
     }
 
-    /// The link made of the rids of a resource and its owners. `kind` is that of the resource or of a feed in it.
-    pub fn from_rid(rid: Rid, kind: Kind) -> Link<'static> {
+    /// The link to a resource of this kind, or to a feed of them if `name` has none for it. Levels count from 1.
+    pub fn to(kind: Kind, name: impl Fn(usize, Kind) -> Option<Cow<'a, str>>) -> Link<'a> {
         let mut kinds: Vec<_> = std::iter::successors(Some(kind), |kind| kind.owner()).collect();
         kinds.reverse();
-        let step = |(at, kind): (usize, &Kind)| Some((*kind, rid.at_level(at + 1)?.to_string().into()));
-        let steps: Vec<_> = kinds.iter().enumerate().map_while(step).collect();
+        let steps: Vec<_> = (1..).zip(&kinds).map_while(|(level, kind)| Some((*kind, name(level, *kind)?))).collect();
         Link { feed: kinds.get(steps.len()).copied(), steps }
     }
 

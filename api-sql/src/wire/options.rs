@@ -93,6 +93,7 @@ options! {
     index_metrics = "x-ms-cosmos-populateindexmetrics",
     index_metrics_v2 = "x-ms-cosmos-populateindexmetrics-v2",
     feed_mode = "a-im",
+    feed_format = "x-ms-cosmos-changefeed-wire-format-version",
 
     throughput = "x-ms-offer-throughput",
     autoscale = "x-ms-cosmos-offer-autopilot-settings",

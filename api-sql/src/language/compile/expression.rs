@@ -15,8 +15,17 @@ use crate::mapping::{NAMING, SystemField};
 
 /// A shorter list is quicker to compare with than to hash into.
 const SHORTEST_HASHED_LIST: usize = 5;
-/// A larger value is left to be built at run time, within the query's budget.
-const MAX_FOLDED_BYTES: usize = 1 << 20;
+/// A guess at the size of a compiled regular expression.
+const PATTERN_BYTES: usize = 64 << 10;
+
+/// Without the operands.
+fn own_size_bytes(expression: &Expr) -> usize {
+    size_of::<Expr>()
+        + match expression {
+            Expr::Call { name: "RegexMatch" | "LIKE", .. } => PATTERN_BYTES,
+            _ => expression.constant().map_or(0, |value| value.size_bytes()),
+        }
+}
 
 fn folded(expression: Expr) -> Expr {
     let all = |operands: &[Expr]| operands.iter().all(Expr::is_constant);
@@ -30,10 +39,7 @@ fn folded(expression: Expr) -> Expr {
         Expr::In(needle, list) => needle.is_constant() && all(list),
         _ => false,
     };
-    if is_constant
-        && let Ok(value) = expression.evaluate(&Scope::new(&Steps::default(), None))
-        && value.as_ref().is_none_or(|value| value.view().size_bytes() <= MAX_FOLDED_BYTES)
-    {
+    if is_constant && let Ok(value) = expression.evaluate(&Scope::new(&Steps::default(), None)) {
         return Expr::Constant(value.map(ValueCow::into_value).map(Arc::new));
     }
     expression
@@ -111,7 +117,9 @@ impl<'q> Compiler<'q> {
                 self.like(text, pattern, escape.as_deref()).map(|test| negated_if(*negated, test))
             }
         };
-        compiled.map(folded)
+        let compiled = folded(compiled?);
+        self.grow(own_size_bytes(&compiled), value.span)?;
+        Ok(compiled)
     }
 
     pub(super) fn expressions(&mut self, values: &'q [ast::Expr]) -> Checked<Vec<Expr>> {
@@ -204,7 +212,9 @@ impl<'q> Compiler<'q> {
         if let Some((source, definition)) = self.dialect.computed.get(name).filter(|_| self.expands_computed) {
             let names = vec![Named::Source { name: source, meaning: Meaning::Document }];
             let mut compiler = Compiler { names, expands_computed: false, ..*self };
-            return compiler.boxed(definition).map(|definition| Expr::Computed(name.into(), definition));
+            let definition = compiler.boxed(definition)?;
+            self.size_bytes = compiler.size_bytes;
+            return Ok(Expr::Computed(name.into(), definition));
         }
         Ok(match NAMING.store(name).map(|stored| Path::field(&stored)) {
             Some(path) if path.is_id() => Expr::Id,

@@ -17,6 +17,8 @@ use super::functions::vector::{self, Metric};
 use super::program::{Block, Expr, Grouping, Input, Join, JoinSource, SortKey};
 
 const MAX_JOINS: usize = 10;
+/// Parameters, computed properties, patterns and folding can each make a short text into a large program.
+const MAX_PROGRAM_BYTES: usize = 64 << 20;
 pub const MAX_COUNT: u64 = i32::MAX as u64;
 /// Gives the `_rid` of the current item to a rewritten query in which no name stands for that item.
 pub const RID_FUNCTION: &str = "_RID";
@@ -133,13 +135,27 @@ struct Compiler<'q> {
     names: Vec<Named<'q>>,
     variables: usize,
     joins: usize,
+    /// Roughly the memory of the program so far.
+    size_bytes: usize,
     /// Computed properties cannot refer to one another.
     expands_computed: bool,
 }
 
 impl<'q> Compiler<'q> {
     fn new(parameters: &'q Parameters, dialect: &'q Dialect) -> Self {
-        Self { parameters, dialect, names: Vec::new(), variables: 0, joins: 0, expands_computed: true }
+        Self { parameters, dialect, names: Vec::new(), variables: 0, joins: 0, size_bytes: 0, expands_computed: true }
+    }
+
+    fn grow(&mut self, bytes: usize, at: Span) -> Checked<()> {
+        self.size_bytes += bytes;
+        if self.size_bytes > MAX_PROGRAM_BYTES {
+            return Err(Diagnostic::new(
+                "SC3021",
+                at,
+                "The SQL query is too complex: its constants and patterns take too much memory.",
+            ));
+        }
+        Ok(())
     }
 
     fn block(&mut self, select: &'q Select, level: Level) -> Checked<Block> {
@@ -162,6 +178,7 @@ impl<'q> Compiler<'q> {
             grouping,
             order,
             fusion: None,
+            resume: None,
             projection,
             distinct: select.distinct,
             offset,

@@ -55,7 +55,7 @@ const fn prepared(
 }
 
 impl Function {
-    /// Names ignore case and inner underscores, which covers aliases such as `IsDefined` and `STARTS_WITH`.
+    /// Names ignore case and inner underscores, which covers most aliases, such as `IsDefined` and `STARTS_WITH`.
     pub fn named(name: &str) -> Option<&'static Function> {
         fn normalized(name: &str) -> String {
             let kept = name.char_indices().filter(|&(at, letter)| at == 0 || letter != '_');
@@ -75,7 +75,8 @@ impl Function {
             ];
             families.into_iter().flatten().map(|function| (normalized(function.name), function)).collect()
         });
-        ALL.get(&normalized(name)).copied()
+        let name = normalized(name).replace("INTBITWISE", "INTBIT").replace("ISBOOLEAN", "ISBOOL");
+        ALL.get(&name).copied()
     }
 
     /// Whether more than its arguments may decide its result, such as a policy of the container.

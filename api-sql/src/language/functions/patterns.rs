@@ -10,7 +10,21 @@ const MAX_COMPILED_BYTES: usize = 1 << 20;
 pub const FUNCTIONS: &[Function] = &[prepared("RegexMatch", 2..=3, |site| matcher(site, regex))];
 
 /// `text LIKE pattern ESCAPE escape`, as a function of three arguments.
-pub const LIKE: Function = prepared("LIKE", 2..=3, |site| matcher(site, like));
+pub const LIKE: Function = prepared("LIKE", 2..=3, |site| plain_like(site).map_or_else(|| matcher(site, like), Ok));
+
+/// Most patterns have a `%` at one end or both and no other wildcard, and need no regular expression.
+fn plain_like(site: Site<'_>) -> Option<Routine> {
+    let pattern = site.constant(1)?.as_str().filter(|_| site.constant(2) == Some(ValueRef::String("")))?;
+    let literal = pattern.trim_matches('%').to_owned();
+    let test: fn(&str, &str) -> bool = match (pattern.starts_with('%'), pattern.ends_with('%')) {
+        _ if literal.contains(['%', '_', '[']) => return None,
+        (true, true) => |text, literal| text.contains(literal),
+        (true, false) => |text, literal| text.ends_with(literal),
+        (false, true) => |text, literal| text.starts_with(literal),
+        (false, false) => |text, literal| text == literal,
+    };
+    Some(Box::new(move |arguments| Some(test(arguments.string(0)?, &literal).into())))
+}
 
 /// The third argument, if any, says how to read the pattern.
 fn matcher(site: Site<'_>, compile: fn(&str, &str) -> Result<Regex, String>) -> Result<Routine, String> {

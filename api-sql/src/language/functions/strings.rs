@@ -13,6 +13,17 @@ pub const FUNCTIONS: &[Function] = &[
     simple("ENDSWITH", 2..=3, |a| search(a, |text, part| text.ends_with(part))),
     simple("STARTSWITH", 2..=3, |a| search(a, |text, part| text.starts_with(part))),
     simple("StringEquals", 2..=3, |a| search(a, |text, other| text == other)),
+    simple("ContainsAllCi", 2..=MANY, |a| Some((!occurrences(a, true)?.contains(&false)).into())),
+    simple("ContainsAllCs", 2..=MANY, |a| Some((!occurrences(a, false)?.contains(&false)).into())),
+    simple("ContainsAnyCi", 2..=MANY, |a| Some(occurrences(a, true)?.contains(&true).into())),
+    simple("ContainsAnyCs", 2..=MANY, |a| Some(occurrences(a, false)?.contains(&true).into())),
+    simple("SubstringAfter", 2..=2, |a| Some(a.string(0)?.split_once(a.string(1)?).unwrap_or_default().1.into())),
+    simple("SubstringBefore", 2..=2, |a| Some(a.string(0)?.split_once(a.string(1)?).unwrap_or_default().0.into())),
+    simple("LastSubstringAfter", 2..=2, |a| Some(a.string(0)?.rsplit_once(a.string(1)?).unwrap_or_default().1.into())),
+    simple("LastSubstringBefore", 2..=2, |a| Some(a.string(0)?.rsplit_once(a.string(1)?).unwrap_or_default().0.into())),
+    simple("LastIndexOf", 2..=2, |a| {
+        Some(a.string(0)?.rsplit_once(a.string(1)?).map_or(-1, |(head, _)| length(head)).into())
+    }),
     simple("INDEX_OF", 2..=3, index_of),
     simple("LEFT", 2..=2, |a| Some(split(a.string(0)?, a.truncated(1)?).0.into())),
     simple("RIGHT", 2..=2, |a| {
@@ -47,6 +58,13 @@ fn search(arguments: Arguments<'_>, test: fn(&str, &str) -> bool) -> Option<Valu
     let ignores_case = arguments.or(2, Arguments::boolean, false)?;
     let upper = Text::from_str_to_uppercase;
     Some(if ignores_case { test(&upper(text), &upper(part)) } else { test(text, part) }.into())
+}
+
+/// For each argument after the text, whether the text holds it.
+fn occurrences(arguments: Arguments<'_>, ignores_case: bool) -> Option<Vec<bool>> {
+    let folded = |text: &str| if ignores_case { text.to_uppercase() } else { text.into() };
+    let text = folded(arguments.string(0)?);
+    Some(arguments.rest(1, Arguments::string)?.into_iter().map(|part| text.contains(&folded(part))).collect())
 }
 
 fn index_of(arguments: Arguments<'_>) -> Option<Value> {

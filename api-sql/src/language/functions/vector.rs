@@ -54,7 +54,7 @@ impl Metric {
     }
 }
 
-fn components(vector: ValueRef<'_>) -> Option<Vec<f64>> {
+pub fn components(vector: ValueRef<'_>) -> Option<Vec<f64>> {
     vector.as_sequence()?.iter().map(ValueRef::as_f64).collect()
 }
 

@@ -20,7 +20,7 @@ use orrery_net::http::{Bytes, StatusCode};
 use orrery_net::{Connection, FrameReader, Peer, Stream};
 use tokens::{Tokens, Type};
 use tokio::task::JoinSet;
-pub use translate::replica_address;
+pub use translate::{CATALOG_RANGE, catalog_address, replica_address};
 use translate::{Translated, write_reply_tokens};
 
 use super::{MAX_BODY_BYTES, Reply};

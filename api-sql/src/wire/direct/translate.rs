@@ -13,13 +13,24 @@ const RESOURCE_ID: u16 = 0x00;
 const MATCH: u16 = 0x08;
 const CONSISTENCY: u16 = 0x10;
 const REPLICA_PATH: u16 = 0x13;
-const DATABASE_NAME: u16 = 0x15;
-const CONTAINER_NAME: u16 = 0x16;
 const REQUEST_NUMBER: u16 = 0x4d;
 const NO_BODY: u16 = 0x82;
 
+/// Each resource type's code, and the token that holds the name of such a resource.
+const RESOURCES: [(Kind, u16, u16); 9] = [
+    (Kind::Databases, 0x01, 0x15),
+    (Kind::Containers, 0x02, 0x16),
+    (Kind::Documents, 0x03, 0x17),
+    (Kind::Users, 0x05, 0x19),
+    (Kind::Permissions, 0x06, 0x1a),
+    (Kind::Procedures, 0x07, 0x1b),
+    (Kind::Conflicts, 0x08, 0x20),
+    (Kind::Triggers, 0x09, 0x1d),
+    (Kind::Functions, 0x0a, 0x1c),
+];
+
 /// Tokens that hold a header's value as it is.
-const VALUES: [(u16, &str); 15] = [
+const VALUES: [(u16, &str); 17] = [
     (0x01, "authorization"),
     (0x03, "x-ms-date"),
     (0x04, "x-ms-max-item-count"),
@@ -27,6 +38,7 @@ const VALUES: [(u16, &str); 15] = [
     (0x06, "x-ms-continuation"),
     (0x09, "x-ms-documentdb-pre-trigger-include"),
     (0x0a, "x-ms-documentdb-post-trigger-include"),
+    (0x14, "x-ms-documentdb-expiry-seconds"),
     (0x2b, "x-ms-documentdb-partitionkey"),
     (0x2c, "x-ms-documentdb-partitionkeyrangeid"),
     (0x35, "x-ms-documentdb-collection-rid"),
@@ -35,6 +47,7 @@ const VALUES: [(u16, &str); 15] = [
     (0x62, "x-ms-start-epk"),
     (0x63, "x-ms-end-epk"),
     (0x9d, "x-ms-cosmos-intended-collection-rid"),
+    (0xb2, "x-ms-cosmos-changefeed-wire-format-version"),
 ];
 
 const FLAGS: [(u16, &str); 6] = [
@@ -67,8 +80,15 @@ static REPLY_TOKENS: [(u16, Type, &HeaderName); 16] = [
 ];
 
 /// The address of a range's one replica. A request brings its path back, which tells the range that it is for.
-pub fn replica_address(host: &str, container: Rid, range: u32) -> String {
+pub fn replica_address(host: &str, container: Rid, range: &str) -> String {
     format!("rntbd://{host}/apps/orrery/services/{container}/partitions/{range}/replicas/1p/")
+}
+
+/// The range and address at which the Java SDK reads databases, users and permissions.
+pub const CATALOG_RANGE: &str = "M";
+
+pub fn catalog_address(host: &str) -> String {
+    format!("rntbd://{host}/apps/orrery/catalog/replicas/1p/")
 }
 
 /// A request in the terms of HTTP. It owns the text that a [`Request`] borrows.
@@ -115,8 +135,7 @@ impl<'a> Translated<'a> {
     pub fn request<'r>(&'r self, peer: &'r Peer) -> Request<'r> {
         let mut options = Options::default();
         self.headers.iter().for_each(|(name, value)| options.set(name, value));
-        let steps = self.link.steps.iter().map(|(kind, name)| (*kind, Cow::Borrowed(&**name))).collect();
-        Request { method: self.method.clone(), link: Link { steps, feed: self.link.feed }, options, peer }
+        Request { method: self.method.clone(), link: self.link.clone(), options, peer }
     }
 }
 
@@ -124,30 +143,19 @@ fn unsupported(what: &str, code: u16) -> Error {
     Error::bad_request(format!("The {what} {code} is not served in Direct mode. Use Gateway mode."))
 }
 
+/// A request has the names of its resource and the owners, or else a rid.
 fn link<'a>(resource_type: u16, tokens: &Tokens<'a>) -> Result<Link<'a>> {
-    let (kind, name_token) = match resource_type {
-        0x02 => (Kind::Containers, None),
-        0x03 => (Kind::Documents, Some(0x17)),
-        0x07 => (Kind::Procedures, Some(0x1b)),
-        0x08 => (Kind::Conflicts, Some(0x20)),
-        0x09 => (Kind::Triggers, Some(0x1d)),
-        0x0a => (Kind::Functions, Some(0x1c)),
-        _ => return Err(unsupported("resource type", resource_type)),
+    let known = RESOURCES.iter().find(|(_, code, _)| *code == resource_type);
+    let (kind, ..) = known.ok_or_else(|| unsupported("resource type", resource_type))?;
+    let name = |kind| tokens.get(RESOURCES.iter().find(|(own, ..)| *own == kind)?.2).map(Token::text);
+    let rid = match tokens.get(RESOURCE_ID) {
+        Some(Token::Bytes(bytes)) if name(Kind::Databases).is_none() => Rid::from_bytes(bytes),
+        _ => None,
     };
-    let Some((database, container)) = tokens.get(DATABASE_NAME).zip(tokens.get(CONTAINER_NAME)) else {
-        let rid = if let Some(Token::Bytes(bytes)) = tokens.get(RESOURCE_ID) { Rid::from_bytes(bytes) } else { None };
-        return rid
-            .map(|rid| Link::from_rid(rid, kind))
-            .ok_or_else(|| Error::bad_request("The request names no resource."));
-    };
-    let mut link = Link::default();
-    link.steps.extend([(Kind::Databases, database.text()), (Kind::Containers, container.text())]);
-    match name_token.map(|id| tokens.get(id)) {
-        Some(Some(name)) => link.steps.push((kind, name.text())),
-        Some(None) => link.feed = Some(kind),
-        None => {}
-    }
-    Ok(link)
+    Ok(match rid {
+        Some(rid) => Link::to(*kind, |level, _| Some(rid.at_level(level)?.to_string().into())),
+        None => Link::to(*kind, |_, kind| name(kind)),
+    })
 }
 
 pub fn write_reply_tokens(reply: &Reply, request: &Tokens<'_>, out: &mut Vec<u8>) {
@@ -157,7 +165,9 @@ pub fn write_reply_tokens(reply: &Reply, request: &Tokens<'_>, out: &mut Vec<u8>
     const READ_REGIONS: u16 = 0x30;
     const ANSWERED_NUMBER: u16 = 0x35;
     for (id, kind, name) in &REPLY_TOKENS {
-        reply.header(name).into_iter().for_each(|value| tokens::write(*id, *kind, value, out));
+        // The catalog has no log, but a client takes no reply without a log number.
+        let value = reply.header(name).or((**name == header::LSN).then_some("0"));
+        value.into_iter().for_each(|value| tokens::write(*id, *kind, value, out));
     }
     // The client puts the range's id in front again.
     if let Some((_, token)) = reply.header(&header::SESSION_TOKEN).and_then(|token| token.split_once(':')) {

@@ -1,0 +1,236 @@
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import com.azure.cosmos.*;
+import com.azure.cosmos.models.*;
+import com.fasterxml.jackson.databind.JsonNode;
+import java.time.Duration;
+import java.util.*;
+import java.util.concurrent.*;
+import java.util.stream.*;
+import org.junit.jupiter.api.*;
+import org.junit.jupiter.api.function.Executable;
+
+/** The same tests in the SDK's default connection mode, which is Direct, and in Gateway mode. */
+class SqlSdkTest {
+    @Nested
+    class DirectMode extends Cases {
+        @Test
+        void itemsTravelOverTheBinaryProtocol() {
+            var read = loaded.readItem("i1", new PartitionKey("p1"), Row.class);
+            assertTrue(read.getDiagnostics().toString().contains("rntbd://"));
+        }
+    }
+
+    @Nested
+    class GatewayMode extends Cases {
+        @Override
+        CosmosClientBuilder builder() {
+            return super.builder().gatewayMode();
+        }
+    }
+
+    public static class Row {
+        public String id, pk, team;
+        public int n;
+
+        static Row of(int n) {
+            var row = new Row();
+            row.id = "i" + n;
+            row.pk = "p" + n % 17;
+            row.team = "t" + n % 4;
+            row.n = n;
+            return row;
+        }
+    }
+
+    @TestInstance(TestInstance.Lifecycle.PER_CLASS)
+    @Timeout(60)
+    abstract static class Cases {
+        static final int ROWS = 120;
+        CosmosClient client;
+        CosmosDatabase database;
+        CosmosContainer loaded;
+
+        CosmosClientBuilder builder() {
+            return new CosmosClientBuilder()
+                    .endpoint(System.getenv("ORRERY_SQL_URL"))
+                    .key(System.getenv("ORRERY_KEY"))
+                    .contentResponseOnWriteEnabled(true);
+        }
+
+        @BeforeAll
+        void connect() {
+            assertEquals("true", System.getenv("COSMOS_DISABLE_IMDS_ACCESS"));
+            client = builder().buildClient();
+            database = client.getDatabase(client.createDatabase(getClass().getSimpleName()).getProperties().getId());
+            loaded = container("loaded", "/pk", 24_000);
+            load(loaded, 0, ROWS);
+            assertEquals(4, loaded.getFeedRanges().size());
+        }
+
+        @AfterAll
+        void close() {
+            database.delete();
+            client.close();
+        }
+
+        CosmosContainer container(String id, String path, int throughput) {
+            database.createContainer(id, path, ThroughputProperties.createManualThroughput(throughput));
+            return database.getContainer(id);
+        }
+
+        static void load(CosmosContainer container, int from, int to) {
+            var creations = IntStream.range(from, to)
+                    .mapToObj(Row::of)
+                    .map(row -> CosmosBulkOperations.getCreateItemOperation(row, new PartitionKey(row.pk)))
+                    .toList();
+            var statuses = new ArrayList<Integer>();
+            container.executeBulkOperations(creations).forEach(done -> statuses.add(done.getResponse().getStatusCode()));
+            assertEquals(Collections.nCopies(to - from, 201), statuses);
+        }
+
+        static void assertRefused(int status, Executable request) {
+            assertEquals(status, assertThrows(CosmosException.class, request).getStatusCode());
+        }
+
+        List<String> query(String text) {
+            var pages = loaded.queryItems(text, new CosmosQueryRequestOptions(), JsonNode.class).iterableByPage(7);
+            var rows = new ArrayList<String>();
+            pages.forEach(page -> page.getResults().forEach(row -> rows.add(row.toString())));
+            return rows;
+        }
+
+        @Test
+        void items() {
+            var container = container("items é", "/pk", 400);
+            var row = Row.of(1);
+            row.id = "é 1";
+            var key = new PartitionKey(row.pk);
+            var etag = container.createItem(row).getETag();
+            assertRefused(409, () -> container.createItem(row));
+            var patch = CosmosPatchOperations.create().increment("/n", 2);
+            assertEquals(3, container.patchItem(row.id, key, patch, Row.class).getItem().n);
+            assertRefused(412, () -> container.replaceItem(row, row.id, key, new CosmosItemRequestOptions().setIfMatchETag(etag)));
+            assertEquals(200, container.upsertItem(row).getStatusCode());
+            assertEquals(1, container.readItem(row.id, key, Row.class).getItem().n);
+            container.deleteItem(row.id, key, null);
+            assertRefused(404, () -> container.readItem(row.id, key, Row.class));
+            container.createItem(row);
+            container.deleteAllItemsByPartitionKey(key, new CosmosItemRequestOptions());
+            assertRefused(404, () -> container.readItem(row.id, key, Row.class));
+            row.team = "x".repeat(2_200_000);
+            assertRefused(413, () -> container.createItem(row));
+        }
+
+        @Test
+        void databasesUsersAndTokens() {
+            assertEquals(database.getId(), database.read().getProperties().getId());
+            assertTrue(client.readAllDatabases().stream().anyMatch(one -> one.getId().equals(database.getId())));
+            assertTrue(database.readAllContainers().stream().anyMatch(one -> one.getId().equals("loaded")));
+            database.createUser(new CosmosUserProperties().setId("reader"));
+            CosmosPermissionProperties permission;
+            try (var async = builder().buildAsyncClient()) {
+                var user = async.getDatabase(database.getId()).getUser("reader");
+                var wanted = new CosmosPermissionProperties().setId("p").setContainerName("loaded");
+                user.createPermission(wanted.setPermissionMode(PermissionMode.READ), null).block();
+                permission = user.getPermission("p").read(null).block().getProperties();
+            }
+            try (var limited = builder().resourceToken(permission.getToken()).buildClient()) {
+                var container = limited.getDatabase(database.getId()).getContainer("loaded");
+                assertEquals(1, container.readItem("i1", new PartitionKey("p1"), Row.class).getItem().n);
+                assertRefused(403, () -> container.upsertItem(Row.of(1)));
+            }
+        }
+
+        @Test
+        void aContainerThatIsMadeAgain() {
+            var container = container("again", "/pk", 400);
+            container.createItem(Row.of(1));
+            container.delete();
+            container("again", "/pk", 12_000).createItem(Row.of(1));
+            assertEquals(1, container.readItem("i1", new PartitionKey("p1"), Row.class).getItem().n);
+        }
+
+        @Test
+        void queriesOverSeveralRanges() {
+            var descending = IntStream.range(0, ROWS).mapToObj(n -> String.valueOf(ROWS - 1 - n)).toList();
+            assertEquals(descending, query("SELECT VALUE c.n FROM c ORDER BY c.n DESC"));
+            assertEquals(List.of("{\"n\":15}", "{\"n\":16}"), query("SELECT c.n FROM c WHERE c.n > 9 ORDER BY c.n OFFSET 5 LIMIT 2"));
+            assertEquals(List.of("1", "2", "18"), query("SELECT TOP 3 VALUE c.n FROM c WHERE c.pk IN ('p1', 'p2') ORDER BY c.n"));
+            assertEquals(List.of("\"t0\"", "\"t1\"", "\"t2\"", "\"t3\""), query("SELECT DISTINCT VALUE c.team FROM c ORDER BY c.team"));
+            assertEquals(List.of("0", "1", "2", "3"), query("SELECT DISTINCT VALUE c.n % 4 FROM c").stream().sorted().toList());
+            assertEquals(List.of("4"), query("SELECT VALUE COUNT(1) FROM (SELECT DISTINCT VALUE c.team FROM c)"));
+            assertEquals(List.of("59.5"), query("SELECT VALUE AVG(c.n) FROM c"));
+            assertEquals(List.of("0"), query("SELECT VALUE COUNT(1) FROM c WHERE false"));
+            assertEquals(List.of("{\"low\":0,\"size\":120}"), query("SELECT MIN(c.n) AS low, COUNT(1) AS size FROM c"));
+            var teams = IntStream.range(0, 4).mapToObj(t -> "{\"team\":\"t" + t + "\",\"most\":" + (116 + t) + "}").toList();
+            assertEquals(teams, query("SELECT c.team, MAX(c.n) AS most FROM c GROUP BY c.team").stream().sorted().toList());
+            assertRefused(400, () -> query("SELECT FROM c"));
+            var some = Stream.of(1, 2, 18, 99).map(n -> new CosmosItemIdentity(new PartitionKey("p" + n % 17), "i" + n)).toList();
+            assertEquals(4, loaded.readMany(some, Row.class).getResults().size());
+        }
+
+        @Test
+        void anOrderWithTiesResumesFromEachToken() {
+            for (var direction : List.of("ASC", "DESC")) {
+                var seen = new ArrayList<Integer>();
+                String token = null;
+                do {
+                    var rows = loaded.queryItems("SELECT * FROM c ORDER BY c.team " + direction, null, Row.class);
+                    var page = rows.iterableByPage(token, 11).iterator().next();
+                    page.getResults().forEach(row -> seen.add(row.n));
+                    token = page.getContinuationToken();
+                } while (token != null);
+                assertEquals(IntStream.range(0, ROWS).boxed().toList(), seen.stream().sorted().toList());
+            }
+        }
+
+        @Test
+        void batchAndProcedure() {
+            var container = container("batch", "/pk", 400);
+            var key = new PartitionKey("p1");
+            var batch = CosmosBatch.createCosmosBatch(key);
+            batch.createItemOperation(Row.of(1));
+            batch.patchItemOperation("i1", CosmosPatchOperations.create().set("/n", 5));
+            assertEquals(5, container.executeCosmosBatch(batch).getResults().get(1).getItem(Row.class).n);
+            var failing = CosmosBatch.createCosmosBatch(key);
+            failing.createItemOperation(Row.of(18));
+            failing.createItemOperation(Row.of(1));
+            var results = container.executeCosmosBatch(failing).getResults();
+            assertEquals(List.of(424, 409), results.stream().map(CosmosBatchOperationResult::getStatusCode).toList());
+
+            var body = "function (step) { __.readDocuments(__.getSelfLink(), (e, all) => __.response.setBody(all.length + step)); }";
+            container.getScripts().createStoredProcedure(new CosmosStoredProcedureProperties("count", body));
+            var options = new CosmosStoredProcedureRequestOptions().setPartitionKey(key);
+            assertEquals("11", container.getScripts().getStoredProcedure("count").execute(List.of(10), options).getResponseAsString());
+        }
+
+        @Test
+        void changeFeedProcessorAcrossASplit() throws InterruptedException {
+            var monitored = container("monitored", "/pk", 12_000);
+            container("leases", "/id", 400);
+            load(monitored, 0, 40);
+            var seen = new LinkedBlockingQueue<Integer>();
+            try (var async = builder().buildAsyncClient()) {
+                var options = new ChangeFeedProcessorOptions().setStartFromBeginning(true).setFeedPollDelay(Duration.ofMillis(100));
+                var processor = new ChangeFeedProcessorBuilder()
+                        .hostName("test")
+                        .feedContainer(async.getDatabase(database.getId()).getContainer("monitored"))
+                        .leaseContainer(async.getDatabase(database.getId()).getContainer("leases"))
+                        .options(options.setLeaseAcquireInterval(Duration.ofSeconds(1)))
+                        .handleLatestVersionChanges(changes -> changes.forEach(change -> seen.add(change.getCurrent().get("n").asInt())))
+                        .buildChangeFeedProcessor();
+                processor.start().block();
+                var delivered = new TreeSet<Integer>();
+                while (delivered.size() < 40) delivered.add(seen.take());
+                monitored.replaceThroughput(ThroughputProperties.createManualThroughput(40_000));
+                load(monitored, 40, 80);
+                while (delivered.size() < 80) delivered.add(seen.take());
+                processor.stop().block();
+                assertEquals(IntStream.range(0, 80).boxed().toList(), List.copyOf(delivered));
+            }
+        }
+    }
+}
