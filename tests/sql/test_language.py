@@ -67,7 +67,8 @@ def link(create_container, rest):
         ("[FullTextContains('Two running dogs', 'RUN dog'), FullTextContains('dogs run', 'run dog')]", [True, False]),
         ("FullTextContains('a bicycle', {term: 'bycicle', distance: 2})", True),
         (
-            "ROUND(ST_DISTANCE({type: 'Point', coordinates: [0, 0]}, {type: 'LineString', coordinates: [[1, -1], [1, 1]]}))",
+            "ROUND(ST_DISTANCE({type: 'Point', coordinates: [0, 0]}, "
+            "{type: 'LineString', coordinates: [[1, -1], [1, 1]]}))",
             111319,
         ),
         (

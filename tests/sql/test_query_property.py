@@ -70,7 +70,8 @@ def condition(rng, depth=0):
     if depth < 2 and rng.random() < 0.45:
         parts = [condition(rng, depth + 1) for _ in range(rng.randint(2, 3))]
         return rng.choice(["", "", "NOT "]) + "(" + rng.choice([" AND ", " OR "]).join(parts) + ")"
-    path = rng.choice(PATHS)
+    path, array = rng.choice(PATHS), rng.choice(["c.list", "c.a", "c.list[0]"])
+    phrase = " ".join(rng.sample(WORDS, 2))
     square = {"type": "Polygon", "coordinates": [[[-0.5, 59.5], [0.5, 59.5], [0.5, 60.5], [-0.5, 60.5], [-0.5, 59.5]]]}
     return rng.choice(
         [compare(path)] * 5
@@ -81,9 +82,9 @@ def condition(rng, depth=0):
             f"STARTSWITH({path}, {json.dumps(rng.choice(['a', 'i1', 'x' * 600]))})",
             f"{path} LIKE 'a%'",
             f"{rng.choice(['IS_NULL', 'IS_DEFINED', 'IS_BOOL'])}({path})",
-            f"ARRAY_CONTAINS({rng.choice(['c.list', 'c.a', 'c.list[0]'])}, {constant()}, {rng.choice(['true', 'false'])})",
+            f"ARRAY_CONTAINS({array}, {constant()}, {rng.choice(['true', 'false'])})",
             f"EXISTS(SELECT 1 FROM e IN c.list WHERE {compare(rng.choice(['e', 'e.p', 'e[0]']))})",
-            f"FullTextContains{rng.choice(['All', 'Any'])}(c.text, '{rng.choice(WORDS)}', '{' '.join(rng.sample(WORDS, 2))}')",
+            f"FullTextContains{rng.choice(['All', 'Any'])}(c.text, '{rng.choice(WORDS)}', '{phrase}')",
             f"ST_DISTANCE(c.place, {json.dumps(point(rng))}) < {rng.choice([20_000, 150_000])}",
             f"ST_INTERSECTS(c.place, {json.dumps(square)})",
         ]

@@ -60,7 +60,8 @@ def test_the_integrated_query_api(container, run):
 
 def test_promises_run_to_their_end(container, run):
     body = """async function () {
-      const create = (id) => new Promise((done) => __.createDocument(__.getSelfLink(), { id, pk: 1 }, (e, d) => done(d)));
+      const create = (id) =>
+        new Promise((done) => __.createDocument(__.getSelfLink(), { id, pk: 1 }, (e, d) => done(d)));
       __.response.setBody([(await create("a")).id, (await create("b")).id]);
     }"""
     assert run(body) == ["a", "b"] == ids(container)

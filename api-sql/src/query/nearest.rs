@@ -32,7 +32,10 @@ const LINK_BYTES: usize = 400;
 
 /// The graphs of one container.
 #[derive(Default)]
-pub struct Graphs(Mutex<HashMap<(Path, RangeId), Arc<OnceLock<Option<Graph>>>>>);
+pub struct Graphs(Mutex<HashMap<(Path, RangeId), Slot>>);
+
+/// Unset while its graph is being built, and empty if the vectors did not fit in memory.
+type Slot = Arc<OnceLock<Option<Graph>>>;
 
 struct Graph {
     item_numbers: HnswMap<Point, u64>,
