@@ -95,11 +95,23 @@ def test_nesting_within_the_limit_works(scripts, step):
     assert scripts("g.inject(1)" + f".{step}(__" * 90 + ".identity()" + closing * 90 + ".count()") == [1]
 
 
-@pytest.mark.parametrize("script", ["g.addV('temporary').repeat(identity())", "g.addV().next(); while (true) 1"])
+@pytest.mark.parametrize(
+    "script",
+    [
+        "g.addV('temporary').repeat(identity())",
+        "g.inject(1).repeat(union(identity(), identity())).count()",
+        "g.addV().next(); while (true) 1",
+    ],
+)
 def test_an_endless_request_is_stopped_and_rolled_back(scripts, script):
     with pytest.raises(GremlinServerError, match="598"):
         scripts(script, {"evaluationTimeout": 200})
     assert scripts("g.V().count()") == [0]
+
+
+def test_a_traversal_can_set_its_own_time_limit(scripts):
+    with pytest.raises(GremlinServerError, match="598"):
+        scripts("g.with('evaluationTimeout', 100).inject(1).repeat(identity())", {"evaluationTimeout": 0})
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,7 @@ def test_failures_have_cosmos_codes(app):
 
 
 def test_every_statement_of_a_script_runs(app):
-    assert app("g.addV('a'); g.addV('b'); g.V().label()") == ["a", "b"]
+    assert app("g.addV('a'); g.addV('label', 'b', 'n', 1); g.V().label()") == ["a", "b"]
 
 
 def test_the_last_value_wins_unless_the_cardinality_is_list(app):

@@ -42,6 +42,7 @@ def test_answer(modern, script):
         ("g.V().outt()", r"Unknown step outt\(\)"),
         ("g.V().limit('ten')", r"limit\(\) cannot take the arguments \(String ten\)"),
         ("g.V().out().by('name')", r"out\(\) does not take a by\(\)"),
+        ("g.V().repeat(both()).times(200).count()", "than a long can count"),
         ("g.V(nobody)", "No such property: nobody"),
         ("g.V(99).next()", "NoSuchElementException"),
         ("g.V().filter { it.get().label() == 'person' }", "Closures"),

@@ -35,6 +35,7 @@ ANSWERS = {
     "g.V(1).format('%{name} is %{_}').by(math('_ + 1').by('age').asNumber(GType.INT)).toUpper()": ["MARKO IS 30"],
     "g.V().values('lang').fold().merge(['rust']).order(local)": [["java", "rust"]],
     "g.inject('2024-02-28').asDate().dateAdd(day, 2).asString()": ["2024-03-01T00:00:00Z"],
+    "g.V().repeat(both()).times(200).dedup().count()": [6],
     "g.V().sample(4).dedup().count()": [4],
     "g.withStrategies(new SubgraphStrategy(edges: has('weight', 1.0))).V(1).out().path().count(local)": [2],
 }

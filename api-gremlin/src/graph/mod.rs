@@ -46,8 +46,9 @@ pub struct Graph<'a> {
     dialect: Dialect,
     /// Set when the client has gone.
     is_abandoned: &'a AtomicBool,
-    /// The item that was read last. Steps that follow each other mostly look at the same one.
-    latest: Option<Item>,
+    /// The two items that were used last, the later first. Steps that follow each other mostly look at the same
+    /// element, or at the two ends of an edge.
+    recent: [Option<Item>; 2],
     /// The item that a search found last, if it may have no fields but these.
     partial: Option<(Item, Rc<[String]>)>,
     /// Items that cannot be fetched by number: those that were removed, and those of a container in key order.
@@ -72,7 +73,7 @@ impl<'a> Graph<'a> {
             container,
             dialect,
             is_abandoned,
-            latest: None,
+            recent: [None, None],
             partial: None,
             pinned: HashMap::default(),
             pinned_bytes: 0,
@@ -136,8 +137,17 @@ impl<'a> Graph<'a> {
         if self.is_tabular() {
             self.pin(item.detached());
         }
-        self.latest = Some(item);
+        let slot = self.slot_for(item.number());
+        *slot = Some(item);
         handle
+    }
+
+    /// Brings to the front the slot that holds this item, or else the one that is to give way to it.
+    fn slot_for(&mut self, number: u64) -> &mut Option<Item> {
+        if self.recent[0].as_ref().is_some_and(|item| item.number() != number) {
+            self.recent.swap(0, 1);
+        }
+        &mut self.recent[0]
     }
 
     fn pin(&mut self, item: Item) {
@@ -148,13 +158,13 @@ impl<'a> Graph<'a> {
     }
 
     fn fetch(&mut self, number: u64) -> Result<Option<&Item>> {
-        if self.latest.as_ref().is_none_or(|latest| latest.number() != number) {
-            self.latest = match (self.pinned.get(&number), &self.container) {
+        if self.slot_for(number).as_ref().is_none_or(|item| item.number() != number) {
+            self.recent[0] = match (self.pinned.get(&number), &self.container) {
                 (None, Some(container)) => self.access.reader().get_by_number(container, number)?,
                 (pinned, _) => pinned.cloned(),
             };
         }
-        Ok(self.latest.as_ref())
+        Ok(self.recent[0].as_ref())
     }
 
     fn item(&mut self, element: &Object) -> Result<&Item> {

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use orrery_core::catalog::{GraphState, Order};
-use orrery_core::index::Index;
+use orrery_core::graph::{SINK_ID, SOURCE_ID};
+use orrery_core::index::{Index, IndexKind, PathRule};
+use orrery_core::value::Path;
 use orrery_core::{AfterWrite, Container, Store};
 
 use crate::error::{Error, Result};
-use crate::mapping::TTL;
+use crate::mapping::{SINK_LABEL, SOURCE_LABEL, TTL};
 use crate::object::Text;
 
 /// Marks a container that the first write through this API created.
@@ -56,7 +58,7 @@ impl GraphName {
     pub async fn create(&self, store: &Store) -> Result<()> {
         let mut container = Container::new(&self.graph, Vec::new());
         container.graph = GraphState::On;
-        container.indexes = vec![Index::automatic()];
+        container.indexes = vec![index()];
         container.annotations.insert(MADE_BY_GREMLIN.into(), true.into());
         store
             .alter(|catalog| {
@@ -80,4 +82,12 @@ impl GraphName {
         });
         altered.await.map(drop)
     }
+}
+
+/// Every path but the ends of an edge, which the adjacency lists already hold.
+fn index() -> Index {
+    let excluded = |field| PathRule { path: Path::field(field), subtree: true, include: false };
+    let mut index = Index::automatic();
+    index.kind = IndexKind::AllPaths([SOURCE_ID, SOURCE_LABEL, SINK_ID, SINK_LABEL].map(excluded).into());
+    index
 }

@@ -205,6 +205,7 @@ impl Graph<'_> {
     }
 
     fn change_edge(&self, body: &mut Record, change: Change) -> Result<()> {
+        self.access.reader().budget().tick()?;
         self.check_ttl(&change)?;
         let field = mapping::field_of(&change.key);
         if change.cardinality != Token::Single || !change.meta.is_empty() {
@@ -223,6 +224,7 @@ impl Graph<'_> {
     }
 
     fn change_vertex(&self, body: &mut Record, change: Change) -> Result<()> {
+        self.access.reader().budget().tick()?;
         self.check_ttl(&change)?;
         let field = mapping::field_of(&change.key);
         let current = body.get(&field).filter(|current| **current != Value::Null);

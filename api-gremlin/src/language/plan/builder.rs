@@ -8,7 +8,7 @@ use super::settings::Settings;
 use super::step::{is_barrier, prefix_form, structure};
 use crate::error::{Error, Result};
 use crate::language::steps;
-use crate::language::traversal::{BoxedOperator, By, Context, Operand, Pipeline, Random, Ring, operators};
+use crate::language::traversal::{BoxedOperator, By, Context, Operand, Pipeline, Random, Ring, operators, with_stack};
 use crate::object::{Bytecode, Family, Instruction, Object, Predicate, Text};
 
 pub struct Builder<'b, 'a, 'g> {
@@ -81,7 +81,7 @@ impl<'b, 'a, 'g> Builder<'b, 'a, 'g> {
 
     pub fn within<T>(&mut self, place: Place, build: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let outer = std::mem::replace(&mut self.place, place);
-        let built = build(self);
+        let built = with_stack(|| build(self));
         self.place = outer;
         built
     }

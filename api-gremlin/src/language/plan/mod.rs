@@ -18,7 +18,7 @@ pub(super) use step::{Hint, HopMode, Step, prefix_form};
 
 use super::Dialect;
 use super::steps::{self, Traits};
-use super::traversal::{Context, Traverser};
+use super::traversal::{Context, Traverser, counted};
 use crate::error::Result;
 use crate::graph::Graph;
 use crate::object::{Bytecode, Instruction, Object};
@@ -58,7 +58,7 @@ pub fn run(bytecode: &Bytecode, graph: &mut Graph, dialect: Dialect, sink: &mut 
     let mut pipeline = builder.pipeline(&steps)?;
     pipeline.feed(origin(cx));
     while let Some(traverser) = pipeline.next(cx)? {
-        if !traverser.is_origin && !sink(traverser.object, traverser.bulk, cx.graph)? {
+        if !traverser.is_origin && !sink(traverser.object, counted(traverser.bulk)?, cx.graph)? {
             break;
         }
     }

@@ -187,6 +187,9 @@ fn add_to_loop(steps: &mut Vec<Step>, instruction: &Instruction) {
     }
 }
 
+/// How many unfolded `property()` steps a later one may be moved ahead of.
+const MAX_PROPERTIES_PASSED: usize = 256;
+
 /// Folds `property()` into the step that adds the element, or into the `property()` before it, so that an item is
 /// written once, and a new one has its id and partition key from the start.
 fn add_property(steps: &mut Vec<Step>, instruction: &Instruction) {
@@ -195,7 +198,7 @@ fn add_property(steps: &mut Vec<Step>, instruction: &Instruction) {
         matches!(instruction.args.first(), Some(Object::Token(t)) if t.family() == Family::Cardinality);
     let is_plain = !has_cardinality && instruction.args.len() <= 2;
     let last = steps.len().saturating_sub(1);
-    let host = match steps.iter().rposition(|step| !step.is("property")) {
+    let host = match (0..steps.len()).rev().take(MAX_PROPERTIES_PASSED).find(|at| !steps[*at].is("property")) {
         Some(at) if steps[at].is("addE") || (steps[at].is("addV") && is_plain) => Some(at),
         _ if !is_constant(&instruction.args) => None,
         _ => {

@@ -95,6 +95,11 @@ impl Strategies {
                     all.read_partitions = Some(Step::new("has", [key.clone().into(), readable.into()]));
                     all.write_partition = strategy.setting("writePartition").map(|value| (key.clone(), value.clone()));
                 }
+                "ElementId" if strategy.setting("idPropertyKey").is_some_and(|key| key.as_str() != Some("__id")) => {
+                    return Err(Error::invalid(
+                        "ElementIdStrategy does not support idPropertyKey: every element takes an id",
+                    ));
+                }
                 "VertexProgram" => return Err(Error::no_computer("VertexProgramStrategy")),
                 name if WITHOUT_EFFECT.contains(&name) => {}
                 _ => return Err(Error::invalid(format!("The strategy {} is not supported", strategy.name))),

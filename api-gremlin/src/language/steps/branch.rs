@@ -64,15 +64,15 @@ impl PerTraverser {
         }))
     }
 
-    fn handed_on(&self, result: Traverser, parent: &Traverser) -> Result<Option<Traverser>> {
+    fn handed_on(&self, result: Traverser, parent: &Traverser) -> Traverser {
         let bulk = result.bulk;
         let mut result = match self.keeps_inner_path {
             // A reduction in the child forgets the loop that the parent is in.
             true => Traverser { bulk: parent.bulk, loops: parent.loops, frames: parent.frames.clone(), ..result },
             false => parent.child(result.object),
         };
-        result.multiply_bulk(bulk)?;
-        Ok(Some(result))
+        result.multiply_bulk(bulk);
+        result
     }
 }
 
@@ -81,7 +81,7 @@ impl Operator for PerTraverser {
         if let Some((child, parent)) = &self.running
             && let Some(result) = self.children[*child].next(cx)?
         {
-            return self.handed_on(result, parent);
+            return Ok(Some(self.handed_on(result, parent)));
         }
         self.running = None;
         while let Some(mut parent) = self.next_parent(input, cx)? {
@@ -93,7 +93,7 @@ impl Operator for PerTraverser {
                     }
                     let result = self.handed_on(result, &parent);
                     self.running = Some((child, parent));
-                    return result;
+                    return Ok(Some(result));
                 }
             }
         }

@@ -9,10 +9,10 @@ use super::Built;
 use super::filter::resolve_labels;
 use crate::error::{Error, Result};
 use crate::language::plan::{Builder, Step, prefix_form};
-use crate::language::traversal::{Context, Pipeline, Queue, Traverser, operators};
+use crate::language::traversal::{Context, Pipeline, Queue, Traverser, operators, with_stack};
 use crate::object::{Bytecode, Instruction, Map, Object, Text};
 
-/// Bounds the depth of the search, which recurses once for each pattern.
+/// Choosing the start takes time cubic in this.
 const MAX_PATTERNS: usize = 100;
 
 struct Pattern {
@@ -151,9 +151,10 @@ type Found<'a> = dyn FnMut(Traverser, &mut Context) -> Result<()> + 'a;
 
 /// Calls `found` with `traverser` extended in each way that satisfies all the patterns.
 fn solve(patterns: &mut [Pattern], traverser: Traverser, cx: &mut Context, found: &mut Found) -> Result<()> {
-    if patterns.is_empty() {
-        return found(traverser, cx);
-    }
+    with_stack(|| if patterns.is_empty() { found(traverser, cx) } else { solve_next(patterns, traverser, cx, found) })
+}
+
+fn solve_next(patterns: &mut [Pattern], traverser: Traverser, cx: &mut Context, found: &mut Found) -> Result<()> {
     let all_bound = |labels: &[Text]| labels.iter().all(|label| bound(&traverser, label).is_some());
     let ready = patterns.iter().enumerate().filter(|(_, pattern)| all_bound(&pattern.needs));
     let Some((next, _)) = ready.min_by_key(|(_, pattern)| !all_bound(&pattern.binds)) else {
@@ -179,7 +180,7 @@ fn solve(patterns: &mut [Pattern], traverser: Traverser, cx: &mut Context, found
             pipeline.restart(&traverser.child(bound(&traverser, &pattern.needs[0]).cloned().unwrap_or_default()));
             while let Some(reached) = pipeline.next(cx)? {
                 let mut extended = traverser.clone();
-                extended.multiply_bulk(reached.bulk)?;
+                extended.multiply_bulk(reached.bulk);
                 match end.as_ref().map(|end| (end, bound(&traverser, end))) {
                     Some((_, Some(known))) if !known.equals(&reached.object) => continue,
                     Some((end, None)) => extended.history.push(Some(end.clone()), reached.object),

@@ -10,7 +10,7 @@ use super::Built;
 use crate::error::{Error, Result};
 use crate::language::Dialect;
 use crate::language::plan::{Builder, Step};
-use crate::language::traversal::{Context, Held, LoopFrame, Operator, Traverser, Upstream, operators};
+use crate::language::traversal::{Context, Held, LoopFrame, Operator, Traverser, Upstream, counted, operators};
 use crate::object::{Map, Object, Set};
 
 /// The positions that a global `limit`, `range` or `skip` keeps.
@@ -114,7 +114,7 @@ pub fn tail(builder: &mut Builder, step: &Step) -> Built {
     operators::barrier(move |input, cx| {
         let (mut latest, mut total, mut held) = (VecDeque::<Traverser>::new(), 0u64, Held::default());
         while let Some(traverser) = input.next(cx)? {
-            total += traverser.bulk;
+            total += counted(traverser.bulk)?;
             held.add(traverser.size_bytes());
             latest.push_back(traverser);
             while total > amount

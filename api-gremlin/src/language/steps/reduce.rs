@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Built;
 use crate::error::{Error, Result};
 use crate::language::plan::{Builder, Step};
-use crate::language::traversal::{Accumulator, Batch, By, Context, SideEffect, Traverser, operators};
+use crate::language::traversal::{Accumulator, Batch, By, Context, SideEffect, Traverser, counted, operators};
 use crate::object::number::Arithmetic;
 use crate::object::{Bag, Family, Map, Object, Text, Token};
 
@@ -82,7 +82,7 @@ pub fn barrier(_: &mut Builder, step: &Step) -> Built {
 fn normalize_sacks(traversers: &mut [Traverser]) -> Result<()> {
     let share = |traverser: &Traverser| {
         Arithmetic::Multiply
-            .apply(traverser.sack.as_deref().unwrap_or(&Object::Null), &Object::Long(traverser.bulk as i64))
+            .apply(traverser.sack.as_deref().unwrap_or(&Object::Null), &Object::Long(counted(traverser.bulk)? as i64))
     };
     let total =
         traversers.iter().try_fold(Object::Double(0.0), |sum, next| Arithmetic::Add.apply(&sum, &share(next)?))?;

@@ -10,7 +10,7 @@ use orrery_core::graph::{Adjacency, Link};
 use super::Built;
 use crate::error::{Error, Result};
 use crate::language::plan::{Builder, Hint, HopMode, Step};
-use crate::language::traversal::{Context, Held, Operator, Traverser, Upstream, checked_bulk, operators};
+use crate::language::traversal::{Context, Held, Operator, Traverser, Upstream, operators};
 use crate::object::{Direction, EdgeHandle, Object, Text};
 
 /// How many edges the first window of a merging hop takes in. Each later one takes four times as many, so a traversal
@@ -76,7 +76,8 @@ pub fn hop(_: &mut Builder, step: &Step) -> Built {
         HopMode::Count => operators::filter(move |traverser, cx| {
             let mut degree = 0;
             route.walk(&traverser.object, cx, |_| degree += 1)?;
-            traverser.multiply_bulk(degree).map(|()| degree > 0)
+            traverser.multiply_bulk(degree);
+            Ok(degree > 0)
         }),
         HopMode::Merge => Ok(Box::new(MergingHop::new(route))),
         HopMode::Each | HopMode::Distinct => {
@@ -204,10 +205,7 @@ impl Operator for MergingHop {
         loop {
             if let Some(((vertex, bulk), parent)) = self.bulks.get_index(self.given).zip(self.parent.as_ref()) {
                 self.given += 1;
-                return Ok(Some(Traverser {
-                    bulk: checked_bulk(Some(*bulk))?,
-                    ..parent.child(Object::Vertex(*vertex))
-                }));
+                return Ok(Some(Traverser { bulk: *bulk, ..parent.child(Object::Vertex(*vertex)) }));
             }
             self.clear_window();
             self.gather(input, cx)?;

@@ -18,7 +18,12 @@ struct Assignment {
 
 fn assignments(builder: &mut Builder, step: &Step) -> Result<Vec<Assignment>> {
     let mut all = Vec::new();
-    let own = step.is("property").then_some(step.args.as_slice());
+    let own: Vec<&[Object]> = match step.args.len() {
+        _ if step.is("property") => vec![&step.args],
+        // Early Cosmos DB applications write `addV(key, value, key, value)`.
+        2.. => step.args.chunks(2).collect(),
+        _ => Vec::new(),
+    };
     for args in own.into_iter().chain(step.modulators("property")) {
         let (cardinality, rest) = match args {
             [Object::Token(token), rest @ ..] if token.family() == Family::Cardinality => (Some(*token), rest),
@@ -141,7 +146,7 @@ fn drafter(
     usual: Token,
 ) -> Result<impl FnMut(&Traverser, &mut Context) -> Result<Draft> + use<>> {
     let mut given_label = match step.args.as_slice() {
-        [] if step.is("addV") => None,
+        [] | [_, _, ..] if step.is("addV") => None,
         [given @ (Object::String(_) | Object::Traversal(_))] => Some(builder.operand(given)?),
         _ => return Err(step.unfit()),
     };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::{Context, Held, Pipeline, Traverser, checked_bulk};
+use super::{Context, Held, Pipeline, Traverser, counted};
 use crate::error::{Error, Result};
 use crate::object::number::{self, Arithmetic};
 use crate::object::{Bag, Map, Object, Token};
@@ -80,7 +80,7 @@ pub(super) fn add_member(collection: &mut Object, member: &Object, count: u64) -
 }
 
 fn add_count(count: &mut u64, more: u64) -> Result<()> {
-    *count = checked_bulk(count.checked_add(more))?;
+    *count = counted(count.saturating_add(more))?;
     Ok(())
 }
 
@@ -185,7 +185,9 @@ impl Accumulator {
 
 fn add_to_total(operator: Token, total: &mut Option<Object>, object: &Object, bulk: u64) -> Result<()> {
     let term = match operator {
-        Token::Sum if !object.is_null() => Arithmetic::Multiply.apply(object, &number::integer(bulk as i64, 8))?,
+        Token::Sum if !object.is_null() => {
+            Arithmetic::Multiply.apply(object, &number::integer(counted(bulk)? as i64, 8))?
+        }
         _ => object.clone(),
     };
     *total = Some(combine(operator, total.take().unwrap_or_default(), &term)?);

@@ -43,7 +43,8 @@ impl Upstream<'_> {
     }
 }
 
-fn with_stack<T>(work: impl FnOnce() -> T) -> T {
+/// Runs `work`, on a new stack if this one is nearly used up.
+pub fn with_stack<T>(work: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(STACK_RESERVE_BYTES, STACK_SEGMENT_BYTES, work)
 }
 

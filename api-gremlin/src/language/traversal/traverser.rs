@@ -16,7 +16,7 @@ use crate::object::{Object, Text};
 #[derive(Clone, Debug)]
 pub struct Traverser {
     pub object: Object,
-    /// How many equal traversers this one stands for.
+    /// How many equal traversers this one stands for. It saturates, which matters only once it is [`counted`].
     pub bulk: u64,
     pub history: History,
     pub sack: Option<Rc<Object>>,
@@ -72,9 +72,8 @@ impl Traverser {
         Traverser { bulk: 1, ..self.clone() }
     }
 
-    pub fn multiply_bulk(&mut self, factor: u64) -> Result<()> {
-        self.bulk = checked_bulk(self.bulk.checked_mul(factor))?;
-        Ok(())
+    pub fn multiply_bulk(&mut self, factor: u64) {
+        self.bulk = self.bulk.saturating_mul(factor);
     }
 
     pub fn enter_framed_loop(&mut self, name: Option<Text>) {
@@ -107,10 +106,11 @@ impl Traverser {
     }
 }
 
-/// Counts leave as Java longs.
-pub fn checked_bulk(bulk: Option<u64>) -> Result<u64> {
-    bulk.filter(|bulk| i64::try_from(*bulk).is_ok())
-        .ok_or_else(|| Error::runtime("The traversal has more traversers than a long can count"))
+/// Checks a bulk that becomes part of a result, where it has to fit a Java long.
+pub fn counted(bulk: u64) -> Result<u64> {
+    i64::try_from(bulk)
+        .map(|_| bulk)
+        .map_err(|_| Error::runtime("The traversal has more traversers than a long can count"))
 }
 
 /// Traversers that wait in line.
@@ -201,7 +201,7 @@ impl Batch {
 
 fn merge(kept: &mut Traverser, twin: &Traverser, cx: &Context) -> Result<()> {
     if cx.keeps_bulk {
-        kept.bulk = checked_bulk(kept.bulk.checked_add(twin.bulk))?;
+        kept.bulk = kept.bulk.saturating_add(twin.bulk);
     }
     if let (Some(operator), Some(sack), Some(other)) = (cx.merge_sacks, &kept.sack, &twin.sack) {
         kept.sack = Some(Rc::new(combine(operator, Object::clone(sack), other)?));
