@@ -1,0 +1,10 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+export default [
+  { ignores: ["**/target/", ".venv/"] },
+  js.configs.recommended,
+  { files: ["tests/**"], languageOptions: { globals: globals.node } },
+  // These run in the server's own script engine, which has none of Node's globals.
+  { files: ["api-sql/**"], languageOptions: { sourceType: "script", globals: { __host: "readonly" } } },
+];
