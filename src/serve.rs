@@ -79,7 +79,7 @@ fn affordable_connections(wanted: usize) -> usize {
     match rlimit::increase_nofile_limit(needed) {
         Ok(files) if files < needed => {
             let connections = wanted.min((files - RESERVED_FILES.min(files / 2)) as usize);
-            tracing::info!(connections, "the limit on open files (ulimit -n) lowers --max-connections");
+            tracing::debug!(connections, "the limit on open files (ulimit -n) lowers --max-connections");
             connections
         }
         _ => wanted,

@@ -37,31 +37,21 @@ enum Transport {
 
 impl Connection {
     /// Waits for the client's first bytes, and shakes hands if they open a TLS session.
-    pub(crate) async fn open(socket: TcpStream, tls: &TlsAcceptor, peer: Arc<Peer>) -> io::Result<Connection> {
+    pub(crate) async fn open(mut socket: TcpStream, tls: &TlsAcceptor, peer: Arc<Peer>) -> io::Result<Connection> {
         socket.set_nodelay(true)?;
-        let transport = if opens_tls(&socket).await? {
+        let mut start = [0; 3];
+        socket.read_exact(&mut start).await?;
+        // TLS opens with 22, 3 and a minor version. The first two alone also open a MongoDB message of 790 bytes.
+        let (transport, peeked) = if matches!(start, [22, 3, 1..=4]) {
             // Boxed, or the handshake's state would enlarge the task of every connection.
-            let stream = Box::new(Box::pin(tls.accept(socket)).await?);
+            let handshake = Box::pin(tls.accept_with(socket, |session| _ = session.read_tls(&mut &start[..])));
+            let stream = Box::new(handshake.await?);
             peer.tls_name.get_or_init(|| stream.get_ref().1.server_name().map(str::to_owned));
-            Transport::Tls(stream)
+            (Transport::Tls(stream), Vec::new())
         } else {
-            Transport::Plain(socket)
+            (Transport::Plain(socket), start.to_vec())
         };
-        Ok(Connection { stream: Stream { transport, peeked: Vec::new(), peer: peer.clone() }, peer })
-    }
-}
-
-/// A TLS session opens with 22, 3 and a minor version. The first two alone also open a MongoDB message of 790 bytes.
-async fn opens_tls(socket: &TcpStream) -> io::Result<bool> {
-    let mut start = [0; 3];
-    loop {
-        let length = socket.peek(&mut start).await?;
-        match start[..length] {
-            [22, 3, 1..=4] => return Ok(true),
-            // A peek cannot wait for more than has arrived.
-            [22] | [22, 3] => tokio::time::sleep(Duration::from_millis(50)).await,
-            _ => return Ok(false),
-        }
+        Ok(Connection { stream: Stream { transport, peeked, peer: peer.clone() }, peer })
     }
 }
 
