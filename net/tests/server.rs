@@ -7,8 +7,9 @@ use orrery_net::{
     http::{self, Handler, Request, Response},
     tls::Identity,
 };
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
     sync::Notify,
 };
@@ -63,7 +64,10 @@ impl Handler for Echo {
 }
 
 fn start(max_connections: usize, sign_in_time: Duration) -> (Server, SocketAddr, Arc<Echo>) {
-    let identity = Identity::kept_in(tempfile::tempdir().unwrap().path(), &[]).unwrap();
+    start_as(Identity::kept_in(tempfile::tempdir().unwrap().path(), &[]).unwrap(), max_connections, sign_in_time)
+}
+
+fn start_as(identity: Identity, max_connections: usize, sign_in_time: Duration) -> (Server, SocketAddr, Arc<Echo>) {
     let admission = Admission { allowed: Vec::new(), allow_plaintext: false, max_connections, sign_in_time };
     let listener = orrery_net::listen(([127, 0, 0, 1], 0).into()).unwrap();
     let (address, echo) = (listener.local_addr().unwrap(), Arc::new(Echo::default()));
@@ -72,13 +76,15 @@ fn start(max_connections: usize, sign_in_time: Duration) -> (Server, SocketAddr,
     (server, address, echo)
 }
 
-struct Client(TcpStream);
+struct Client<Socket>(Socket);
 
-impl Client {
-    async fn connect(address: SocketAddr) -> Client {
+impl Client<TcpStream> {
+    async fn connect(address: SocketAddr) -> Self {
         Client(TcpStream::connect(address).await.unwrap())
     }
+}
 
+impl<Socket: AsyncRead + AsyncWrite + Unpin> Client<Socket> {
     async fn post(&mut self, path: &str, body_bytes: usize) -> Option<String> {
         let head = format!("POST {path} HTTP/1.1\r\nHost: mapped:1234\r\nContent-Length: {body_bytes}\r\n\r\n");
         self.send(&(head + &"x".repeat(body_bytes))).await
@@ -157,4 +163,20 @@ async fn stopping_lets_a_request_finish() {
     };
     assert_eq!(tokio::join!(busy.post("/slow", 0), stop).0.unwrap(), "finished");
     assert!(busy.is_closed().await && idle.is_closed().await);
+}
+
+#[tokio::test]
+async fn the_same_port_takes_tls() {
+    let folder = tempfile::tempdir().unwrap();
+    let identity = Identity::kept_in(folder.path(), &[]).unwrap();
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_file(&identity.certificate).unwrap()).unwrap();
+    let config = rustls::ClientConfig::builder_with_provider(identity.config.crypto_provider().clone());
+    let config = config.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
+    let connector = tokio_rustls::TlsConnector::from(Arc::new(config.with_no_client_auth()));
+
+    let (_server, address, _) = start_as(identity, 10, NEVER);
+    let socket = TcpStream::connect(address).await.unwrap();
+    let mut client = Client(connector.connect("localhost".try_into().unwrap(), socket).await.unwrap());
+    assert_eq!(client.post("/origin", 0).await.unwrap(), "https://mapped:1234");
 }
