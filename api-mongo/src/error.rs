@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use orrery_core::value::{Record, Value};
+use orrery_core::value::{Record, Value, ValueRef};
+
+use crate::language::types::AsBson;
+use crate::mapping;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -212,7 +215,15 @@ impl From<orrery_core::Error> for Error {
         let code = match &cause {
             DatabaseNotFound(_) | ContainerNotFound(_) => Code::NamespaceNotFound,
             DatabaseExists(_) | ContainerExists(_) => Code::NamespaceExists,
-            ItemExists | UniqueViolation { .. } => return error!(DuplicateKey, "E11000 duplicate key error: {cause}"),
+            UniqueViolation { index, values } => {
+                let key = mapping::show(ValueRef::Sequence(values.as_slice().into()));
+                return error!(
+                    DuplicateKey,
+                    "E11000 duplicate key error index: {index} dup key: {}",
+                    key.view().bson()
+                );
+            }
+            ItemExists => return error!(DuplicateKey, "E11000 duplicate key error: {cause}"),
             RuleViolation { .. } => return error!(DocumentValidationFailure, "Document failed validation: {cause}"),
             Invalid(_) | InvalidPosition => Code::BadValue,
             TooLarge(_) => Code::BSONObjectTooLarge,

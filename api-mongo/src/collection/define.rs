@@ -17,7 +17,7 @@ use crate::language::path::FieldPath;
 use crate::language::types::record;
 use crate::mapping::stored_path;
 
-const VALIDATOR: &str = "validator";
+pub const VALIDATOR: &str = "validator";
 const TIME_FIELD: &str = "timeField";
 /// Marks a database that came into being with its first collection, and so goes with its last.
 const IMPLICIT: &str = "mongo.implicit";

@@ -194,8 +194,9 @@ impl IndexSpec {
 
     /// Whether the two would hold the same entries, whatever their names.
     pub fn has_signature_of(&self, other: &IndexSpec) -> bool {
-        let options = ["key", "unique", "sparse", "partialFilterExpression", "collation", "wildcardProjection"];
-        options.into_iter().all(|name| Collation::SIMPLE.equal(self.spec.get(name), other.spec.get(name)))
+        let options = ["key", "unique", "sparse", "partialFilterExpression", "wildcardProjection"];
+        self.collation == other.collation
+            && options.into_iter().all(|name| Collation::SIMPLE.equal(self.spec.get(name), other.spec.get(name)))
     }
 
     pub fn has_options_of(&self, other: &IndexSpec) -> bool {

@@ -6,7 +6,7 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use base64::prelude::*;
-use orrery_core::value::{Encoded, Record, RecordRef, Value, ValueRef};
+use orrery_core::value::{Encoded, Record, RecordRef, Value};
 use orrery_core::{CompiledRule, Rule, RuleCompiler};
 
 use super::index::{IndexSpec, Kind};
@@ -15,7 +15,7 @@ use crate::language::arguments::Arguments;
 use crate::language::collation::Collation;
 use crate::language::context::Context;
 use crate::language::document::Root;
-use crate::language::filter::{Filter, Matcher};
+use crate::language::filter::Matcher;
 use crate::language::geo;
 use crate::language::types::{AsBson, Bson, record};
 use crate::mapping;
@@ -67,13 +67,14 @@ fn compile(source: &str) -> Result<Arc<dyn CompiledRule>> {
     Ok(match source.optional("index")? {
         Some(spec) => Arc::new(Terms(IndexSpec::from_stored(spec)?)),
         None => {
-            let matcher = Matcher::parse(&source.required("filter")?, &context)?;
-            Arc::new(Validator { matcher, strict: source.flag("strict")? })
+            let filter = source.required("filter")?;
+            Arc::new(Validator { matcher: Matcher::parse(&filter, &context)?, filter, strict: source.flag("strict")? })
         }
     })
 }
 
 struct Validator {
+    filter: Record,
     matcher: Matcher,
     strict: bool,
 }
@@ -83,15 +84,7 @@ impl CompiledRule for Validator {
         if self.matches(body) || !self.strict && previous.is_some_and(|previous| !self.matches(previous)) {
             return Ok(());
         }
-        let document = mapping::show_body(body);
-        let objection = |filter: &Filter| match filter {
-            Filter::Schema(schema) => schema.objection(ValueRef::Record(document.view())).ok()?,
-            _ => None,
-        };
-        Err(match self.matcher.filter.conjuncts().iter().find_map(objection) {
-            Some(keywords) => format!("the document does not satisfy $jsonSchema.{keywords}"),
-            None => "the document does not match its filter".into(),
-        })
+        Err(format!("the document does not match {}", Bson::Object(self.filter.view())))
     }
 
     fn matches(&self, body: RecordRef<'_>) -> bool {

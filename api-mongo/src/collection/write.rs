@@ -1,16 +1,18 @@
 //! Writes single documents inside a core transaction, with MongoDB's rules and its words for what goes wrong.
 
-use orrery_core::query::{Hint, Position, Query};
-use orrery_core::value::{Record, RecordRef, Value, ValueRef};
-use orrery_core::{Container, Item, Key, Stamp, Transaction};
 use std::sync::Arc;
 
+use orrery_core::query::{Hint, Position, Query};
+use orrery_core::value::{Record, RecordRef, Text, Value, ValueRef};
+use orrery_core::{Container, Item, Key, Stamp, Transaction};
+
+use super::define::VALIDATOR;
 use super::index::{ID_INDEX, IndexSpec, Kind};
 use super::{Cap, Collection};
 use crate::error::{Error, Result, bail, error};
 use crate::language::collation::Collation;
 use crate::language::document::Document;
-use crate::language::filter::Matcher;
+use crate::language::filter::{Matcher, Schema};
 use crate::language::path::FieldPath;
 use crate::language::types::{Bson, record};
 use crate::language::update::{Circumstances, Update};
@@ -43,7 +45,7 @@ impl<'a> Writer<'a> {
         {
             bail!(BadValue, "object to insert exceeds cappedMaxSize");
         }
-        check_indexable(collection, body)?;
+        check_indexable(&collection.indexes, body)?;
         check_shard_key(collection, body)?;
         let item =
             self.transaction.insert(&collection.container, body).map_err(|cause| explain(cause, collection, body))?;
@@ -84,7 +86,7 @@ impl<'a> Writer<'a> {
         if body == previous.body() {
             return Ok(None);
         }
-        check_indexable(collection, body)?;
+        check_indexable(&collection.indexes, body)?;
         let item =
             self.transaction.put_if(&collection.container, body, |key, _| match key.bytes() == previous.key_bytes() {
                 true => Ok(()),
@@ -191,8 +193,8 @@ fn check_shard_key(collection: &Collection, body: RecordRef<'_>) -> Result<()> {
 }
 
 /// MongoDB's limits on arrays in indexes. The core itself could index such documents.
-fn check_indexable(collection: &Collection, body: RecordRef<'_>) -> Result<()> {
-    fn first_array<'p>(path: &'p FieldPath, body: RecordRef<'_>) -> Option<&'p [orrery_core::value::Text]> {
+pub fn check_indexable(indexes: &[IndexSpec], body: RecordRef<'_>) -> Result<()> {
+    fn first_array<'p>(path: &'p FieldPath, body: RecordRef<'_>) -> Option<&'p [Text]> {
         let head = body.get(&mapping::stored_name(path.head()));
         let values = [head].into_iter().chain(path.tail().iter().scan(head, |value, step| {
             *value = value.and_then(|value| value.get(step));
@@ -200,7 +202,7 @@ fn check_indexable(collection: &Collection, body: RecordRef<'_>) -> Result<()> {
         }));
         values.into_iter().position(|value| value.is_some_and(|it| it.as_sequence().is_some())).map(|at| &path.0[..=at])
     }
-    for index in &collection.indexes {
+    for index in indexes {
         match &index.kind {
             Kind::Hashed(path) if first_array(path, body).is_some() => {
                 bail!(16766, "Error: hashed indexes do not currently support array values")
@@ -244,7 +246,8 @@ fn explain(cause: orrery_core::Error, collection: &Collection, body: RecordRef<'
             Some(Kind::Text(_)) => error!(17262, "language override unsupported: {reason}"),
             _ => {
                 let id = document.get("_id").cloned().unwrap_or_default();
-                let details = record! { "rule": rule.as_str(), "reason": reason.as_str() };
+                let details = validator_details(collection, &document).filter(|_| rule == VALIDATOR);
+                let details = details.unwrap_or_else(|| record! { "rule": rule.as_str(), "reason": reason.as_str() });
                 Error::from(cause).with("errInfo", record! { "failingDocumentId": id, "details": details })
             }
         },
@@ -252,7 +255,15 @@ fn explain(cause: orrery_core::Error, collection: &Collection, body: RecordRef<'
     }
 }
 
-pub fn duplicate(collection: &Collection, index: &IndexSpec, values: impl Iterator<Item = Value>) -> Error {
+/// Which rules of the collection's `$jsonSchema` the document breaks.
+fn validator_details(collection: &Collection, document: &Record) -> Option<Record> {
+    let schema = Schema::parse(&collection.options.get(VALIDATOR)?.view().get("$jsonSchema")?.to_value()).ok()?;
+    let objections =
+        schema.objections(ValueRef::Record(document.view())).ok().filter(|objections| !objections.is_empty())?;
+    Some(record! { "operatorName": "$jsonSchema", "schemaRulesNotSatisfied": objections })
+}
+
+fn duplicate(collection: &Collection, index: &IndexSpec, values: impl Iterator<Item = Value>) -> Error {
     let key: Record = index.key.iter().map(|(name, _)| name).zip(values).collect();
     let (namespace, name, shown) = (collection.namespace(), &index.name, Bson::Object(key.view()));
     let error =

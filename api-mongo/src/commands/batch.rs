@@ -42,11 +42,12 @@ pub struct Progress {
 impl Progress {
     pub fn into_reply(self, is_update: bool) -> Record {
         let mut reply = record! { "n": count(self.matched) };
-        reply.0.extend(is_update.then(|| ("nModified".into(), count(self.modified))));
+
         let lists = [("upserted", self.upserted), ("writeErrors", self.errors)];
         reply.0.extend(
             lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| (name.into(), list.into())),
         );
+        reply.0.extend(is_update.then(|| ("nModified".into(), count(self.modified))));
         reply
     }
 

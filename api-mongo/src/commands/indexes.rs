@@ -7,6 +7,8 @@ use super::access::Access;
 use super::call::Call;
 use crate::changes::journal::{self, Entry};
 use crate::collection::index::{self, ID_INDEX, IndexSpec, Kind};
+use crate::collection::scan::Scan;
+use crate::collection::write::check_indexable;
 use crate::collection::{Collection, Namespace, define};
 use crate::error::{Code, Error, Result, bail, error};
 use crate::language::arguments::Arguments;
@@ -28,20 +30,8 @@ pub async fn create(call: &mut Call<'_>) -> Result<Record> {
 
 /// Adds the indexes that the collection lacks: all of them, or if one cannot be built, none.
 pub async fn build(access: &mut Access<'_>, namespace: &Namespace, requests: &[Record]) -> Result<Record> {
-    if access.is_in_transaction() {
-        let needs_build = |reader: &Reader| match Collection::find(reader.catalog(), namespace)? {
-            Some(collection) => {
-                Ok(reader.stats(&collection.container)?.items > 0 && !missing(&collection, requests)?.is_empty())
-            }
-            None => Ok(false),
-        };
-        if access.read(needs_build).await? {
-            bail!(
-                OperationNotSupportedInTransaction,
-                "Cannot create new indexes on the existing collection {namespace} in a transaction"
-            );
-        }
-    }
+    let is_in_transaction = access.is_in_transaction();
+    access.read(|reader| check_existing_documents(reader, namespace, requests, is_in_transaction)).await?;
     let mut added = Vec::new();
     let built = access.alter(|catalog| {
         let is_new = define::ensure(catalog, namespace)?;
@@ -69,6 +59,28 @@ pub async fn build(access: &mut Access<'_>, namespace: &Namespace, requests: &[R
             _ => error,
         }
     })
+}
+
+fn check_existing_documents(
+    reader: &Reader,
+    namespace: &Namespace,
+    requests: &[Record],
+    is_in_transaction: bool,
+) -> Result<()> {
+    let Some(collection) = Collection::find(reader.catalog(), namespace)? else { return Ok(()) };
+    let added = missing(&collection, requests)?;
+    if is_in_transaction && !added.is_empty() && reader.stats(&collection.container)?.items > 0 {
+        bail!(
+            OperationNotSupportedInTransaction,
+            "Cannot create new indexes on the existing collection {namespace} in a transaction"
+        );
+    }
+    if added.iter().any(|index| index.fields.len() > 1 || matches!(index.kind, Kind::Hashed(_))) {
+        for document in Scan::default().run(reader, &collection)?.0 {
+            document?.item().map_or(Ok(()), |item| check_indexable(&added, item.body()))?;
+        }
+    }
+    Ok(())
 }
 
 fn change(

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use orrery_core::Reader;
 use orrery_core::value::{Record, Value};
 
 use super::batch::{self, Progress, Turn};
@@ -9,6 +10,7 @@ use super::call::{self, Call};
 use super::sessions::Receipt;
 use crate::collection::Collection;
 use crate::collection::scan::{Hint, Scan};
+use crate::collection::write::Writer;
 use crate::error::{Result, bail};
 use crate::language::arguments::Arguments;
 use crate::language::collation::Collation;
@@ -28,6 +30,7 @@ pub struct Selector {
     sort: Record,
     hint: Option<Hint>,
     collation: Option<Collation>,
+    upserts: bool,
 }
 
 impl Selector {
@@ -37,17 +40,21 @@ impl Selector {
             sort: Record::new(),
             hint: Hint::parse(options.take("hint"))?,
             collation: call::collation(options)?,
+            upserts: options.flag("upsert")?,
         })
     }
 
     pub fn compile(
         &self,
-        reader: &orrery_core::Reader,
+        reader: &Reader,
         collection: Option<&Arc<Collection>>,
         variables: &Record,
     ) -> Result<(Scan, Context)> {
         let collation = Collection::collation_for(collection.map(Arc::as_ref), self.collation.as_ref());
         let context = Context::new(collation, reader.budget().clone()).with_let(variables)?;
+        if self.upserts && self.filter.get("$expr").is_some() {
+            bail!(QueryFeatureNotAllowed, "$expr is not allowed in the query predicate for an upsert");
+        }
         let sort = (!self.sort.is_empty()).then(|| Sort::parse(&self.sort, &context.collation)).transpose()?;
         Ok((Scan { sort, hint: self.hint.clone(), ..Scan::of(Matcher::for_scan(&self.filter, &context)?) }, context))
     }
@@ -69,7 +76,6 @@ struct UpdateStatement {
     selector: Selector,
     update: Value,
     array_filters: Vec<Record>,
-    upserts: bool,
     is_multiple: bool,
 }
 
@@ -90,11 +96,10 @@ pub async fn update(call: &mut Call<'_>) -> Result<Record> {
     let variables: Record = call.arguments.or_default("let")?;
     let statements = parse_all(call, "update.updates", |options| {
         let (filter, update) = (options.required("q")?, options.required("u")?);
-        let (upserts, is_multiple) = (options.flag("upsert")?, options.flag("multi")?);
+
         Ok(UpdateStatement {
             update,
-            upserts,
-            is_multiple,
+            is_multiple: options.flag("multi")?,
             array_filters: options.or_default("arrayFilters")?,
             selector: Selector::new(filter, options)?,
         })
@@ -110,7 +115,7 @@ pub async fn update(call: &mut Call<'_>) -> Result<Record> {
     {
         call.access.expect_one(&call.namespace()?, filter);
     }
-    let creates = statements.iter().any(|statement| statement.upserts);
+    let creates = statements.iter().any(|statement| statement.selector.upserts);
     let progress = batch::run(call, statements.len(), creates, |turn| {
         update_one(&statements[turn.progress.next], &variables, turn)
     });
@@ -128,7 +133,7 @@ fn update_one(statement: &UpdateStatement, variables: &Record, turn: &mut Turn<'
         progress.modified += u64::from(writer.update(collection, document, &update, &scan.matcher)?.is_some());
         Ok(())
     })?;
-    if !found_any && statement.upserts {
+    if !found_any && statement.selector.upserts {
         let id = mapping::show(turn.writer.upsert(collection, &update, &scan.matcher)?.id()).into_value();
         let Progress { next, matched, upserted, .. } = &mut *turn.progress;
         *matched += 1;
@@ -161,14 +166,13 @@ struct FindAndModify {
     fields: Record,
     variables: Record,
     returns_new: bool,
-    upserts: bool,
 }
 
 pub async fn find_and_modify(call: &mut Call<'_>) -> Result<Record> {
     let (namespace, receipt) = (call.namespace()?, Receipt::of(&call.request));
     let skips_validation = call.arguments.flag("bypassDocumentValidation")?;
     let command = FindAndModify::parse(&mut call.arguments)?;
-    let write = call.access.write_to(&namespace, command.upserts, |writer, collection| {
+    let write = call.access.write_to(&namespace, command.selector.upserts, |writer, collection| {
         if let Some(reply) = receipt.as_ref().map_or(Ok(None), |receipt| receipt.read(writer.transaction))? {
             return Ok(reply);
         }
@@ -192,13 +196,12 @@ impl FindAndModify {
             fields: arguments.or_default("fields")?,
             variables: arguments.or_default("let")?,
             returns_new: arguments.flag("new")?,
-            upserts: arguments.flag("upsert")?,
         };
         match (arguments.flag("remove")?, &command.update) {
             (true, Some(_)) | (false, None) => {
                 bail!(FailedToParse, "Either an update or remove=true must be specified")
             }
-            (true, None) if command.upserts || command.returns_new => {
+            (true, None) if command.selector.upserts || command.returns_new => {
                 bail!(FailedToParse, "Cannot specify remove=true with upsert or new")
             }
             _ => arguments.finish().map(|()| command),
@@ -206,11 +209,7 @@ impl FindAndModify {
     }
 
     /// The reply, and whether anything was written.
-    fn run(
-        &self,
-        writer: &mut crate::collection::write::Writer<'_>,
-        collection: Option<&Arc<Collection>>,
-    ) -> Result<(Record, bool)> {
+    fn run(&self, writer: &mut Writer<'_>, collection: Option<&Arc<Collection>>) -> Result<(Record, bool)> {
         let (scan, context) = self.selector.compile(writer.transaction, collection, &self.variables)?;
         let projection = Projection::for_find(&self.fields, &scan.matcher, &context)?;
         let update =
@@ -224,7 +223,7 @@ impl FindAndModify {
                 let updated = writer.update(collection, &found, update, &scan.matcher)?;
                 (Some(updated.clone().filter(|_| self.returns_new).map_or(found, Document::from)), updated.is_some())
             }
-            (Some(collection), None, Some(update)) if self.upserts => {
+            (Some(collection), None, Some(update)) if self.selector.upserts => {
                 let inserted = writer.upsert(collection, update, &scan.matcher)?;
                 outcome.set("n", 1);
                 outcome.push("upserted", mapping::show(inserted.id()).into_value());

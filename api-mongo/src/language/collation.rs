@@ -14,7 +14,11 @@ use super::arguments::Arguments;
 use super::types::record;
 use crate::error::{Result, bail, error};
 
-/// The ICU version that mongod reports. Tools compare it between a dump and the server.
+/// The languages that MongoDB has collations for. The collator would take any other as the root locale.
+const LANGUAGES: &str = "af am ar as az be bg bn bo bs ca chr cs cy da de dsb dz ee el en eo es et fa fi fil fo fr ga gl \
+    gu ha haw he hi hr hsb hu hy id ig is it ja ka kk kl km kn ko kok ky lb lkt ln lo lt lv mk ml mn mr ms mt my nb ne \
+    nl nn om or pa pl ps pt ro ru se si sk sl smn sq sr sv sw ta te th to tr ug uk ur vi wae yi yo zh zu";
+/// What MongoDB's own builds report. A version that a dump brings is kept, and changes nothing.
 const VERSION: &str = "57.1";
 
 /// The default compares bytes.
@@ -78,14 +82,14 @@ impl Collation {
             bail!(BadValue, "The collation's 'backwards' is supported only at the locale's default");
         }
         let normalization = spec.flag("normalization")?;
-        spec.optional::<String>("version")?;
+        let version = spec.optional("version")?.unwrap_or_else(|| VERSION.to_owned());
         spec.finish()?;
 
         let collator = CollatorBorrowed::try_new(preferences, options).map_err(|_| invalid("locale"))?;
         let spec = record! {
             "locale": locale, "caseLevel": case_level, "caseFirst": case_first, "strength": level as i32,
             "numericOrdering": numeric, "alternate": alternate, "maxVariable": max_variable,
-            "normalization": normalization, "backwards": backwards, "version": VERSION,
+            "normalization": normalization, "backwards": backwards, "version": version,
         };
         Ok(Collation(Some(Arc::new(Rules { collator, spec }))))
     }
@@ -126,7 +130,9 @@ impl Collation {
 
 impl PartialEq for Collation {
     fn eq(&self, other: &Collation) -> bool {
-        self.0.as_ref().map(|rules| &rules.spec) == other.0.as_ref().map(|rules| &rules.spec)
+        let [own, others] = [self, other]
+            .map(|it| it.0.iter().flat_map(|rules| rules.spec.iter()).filter(|(name, _)| *name != "version"));
+        own.eq(others)
     }
 }
 
@@ -139,5 +145,7 @@ fn parse_locale(text: &str) -> Option<Locale> {
         "dictionary" => "dict",
         variant => variant,
     };
-    Locale::try_from_str(&format!("{}-u-co-{variant}", language.replace('_', "-"))).ok()
+    Locale::try_from_str(&format!("{}-u-co-{variant}", language.replace('_', "-")))
+        .ok()
+        .filter(|locale| LANGUAGES.split(' ').any(|known| known == locale.id.language.as_str()))
 }

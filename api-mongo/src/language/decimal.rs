@@ -65,7 +65,9 @@ impl Decimal {
 
     /// A double at all 34 digits.
     pub fn from_f64_exactly(value: f64) -> Self {
-        Self::parse(&format!("{value:.*e}", PRECISION - 1)).unwrap_or(Self(Digits::nan()))
+        let mut exact = Self::parse(&format!("{value:.*e}", PRECISION - 1)).unwrap_or(Self(Digits::nan()));
+        exact.0.trim();
+        exact
     }
 
     pub fn to_f64(self) -> f64 {

@@ -291,11 +291,8 @@ impl<'a> Builder<'a> {
             (Value::Record(nested), Some((first, _))) if !first.starts_with('$') => {
                 return nested.iter().try_for_each(|(field, spec)| self.add(&format!("{name}.{field}"), spec));
             }
-            // As in mongod, a slice that does not fit here is read as the expression of that name.
-            (_, Some(("$slice", range)))
-                if self.query.and_then(|_| slice(range)).is_some_and(|cut| self.cut(path.clone(), cut).is_ok()) =>
-            {
-                return Ok(());
+            (_, Some(("$slice", range))) if let Some(cut) = self.query.and_then(|_| slice(range)) => {
+                return self.cut(path, cut);
             }
             (_, Some(("$elemMatch", condition))) if self.query.is_some() => {
                 if path.0.len() > 1 {
@@ -314,7 +311,9 @@ impl<'a> Builder<'a> {
                 Node::Named
             }
             (_, first) => {
-                let expression = Expression::parse(spec, self.context)?;
+                let expression = Expression::parse(spec, self.context);
+                let expression =
+                    expression.map_err(|error| if is_adding { error } else { error.renumbered(168, 31325) })?;
                 let is_meta = matches!(expression, Expression::TextScore);
                 if !is_adding && !(is_meta && (self.query.is_some() || self.mode.is_some())) {
                     self.settle(Mode::Include, name, if first.is_some() { 31252 } else { 31310 })?;

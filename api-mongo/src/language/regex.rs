@@ -111,6 +111,8 @@ fn translate(pattern: &str, multi_line: bool) -> String {
                     "\\W" => "[^0-9A-Za-z_]",
                     "\\s" => "[\\t-\\r\\x20]",
                     "\\S" => "[^\\t-\\r\\x20]",
+                    "\\h" => "[\\t\\p{Zs}]",
+                    "\\H" => "[^\\t\\p{Zs}]",
                     "\\<" => "<",
                     "\\>" => ">",
                     escape => escape,

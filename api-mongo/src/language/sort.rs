@@ -152,9 +152,6 @@ impl<'a> Walk<'a> {
             _ if !self.is_at_array() => self,
             _ if self.left.is_empty() => Walk { value: element, is_element: true, ..self },
             Bson::Object(_) => Walk { value: element, ..self },
-            Bson::Undefined if matches!(self.left, [step] if position(step).is_some()) => {
-                Walk { value: element, left: &[], ..self }
-            }
             _ => Walk { value: Bson::Missing, ..self },
         }
     }

@@ -13,8 +13,20 @@ use crate::error::{Result, bail, error};
 pub const ISO: &str = "%Y-%m-%dT%H:%M:%S.%LZ";
 
 /// What is tried, in `strptime`'s notation, on text that is not ISO 8601.
-const COMMON_DATES: [&str; 9] =
-    ["%Y-%m-%d", "%Y/%m/%d", "%m/%d/%Y", "%d-%m-%Y", "%d.%m.%Y", "%B %d, %Y", "%b %d, %Y", "%d %B %Y", "%d %b %Y"];
+const COMMON_DATES: [&str; 12] = [
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%m/%d/%Y",
+    "%d-%m-%Y",
+    "%d.%m.%Y",
+    "%B %d, %Y",
+    "%b %d, %Y",
+    "%d %B %Y",
+    "%d %b %Y",
+    "%b %d %Y",
+    "%a, %d %b %Y",
+    "%a %b %d %Y",
+];
 const COMMON_TIMES: [&str; 4] = ["", " %H:%M", " %H:%M:%S%.f", "T%H:%M:%S%.f"];
 
 pub fn iso(millis: i64) -> Result<String> {
@@ -55,13 +67,13 @@ pub fn parse(text: &str, format: Option<&str>, zone: Option<&TimeZone>) -> Resul
     };
     let Some((time, offset)) = parsed else { bail!(ConversionFailure, "Error parsing date string '{text}'") };
     match (offset, zone) {
-        (Some(_), Some(_)) => {
+        (Some(offset), Some(zone)) if offset != Offset::UTC || *zone != TimeZone::UTC => {
             bail!(
                 ConversionFailure,
                 "you cannot pass in a date string with a time zone together with a timezone argument"
             )
         }
-        (Some(offset), None) => calendar::from_local(time, &TimeZone::fixed(offset)),
+        (Some(offset), _) => calendar::from_local(time, &TimeZone::fixed(offset)),
         (None, zone) => calendar::from_local(time, zone.unwrap_or(&TimeZone::UTC)),
     }
 }

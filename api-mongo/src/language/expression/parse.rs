@@ -8,7 +8,7 @@ use crate::error::{Result, bail, error};
 use crate::language::context::Context;
 use crate::language::path::{FieldPath, check_name};
 use crate::language::sort::ElementOrder;
-use crate::language::types::AsBson;
+use crate::language::types::{AsBson, array, next_timestamp, record};
 
 impl Expression {
     pub fn parse(spec: &Value, context: &Context) -> Result<Expression> {
@@ -98,6 +98,8 @@ impl Parser<'_> {
             "ROOT" | "CURRENT" => return Ok(path.map_or(Expression::Root, Expression::Field)),
             _ if let Some(value) = self.context.variable(name) => value,
             "NOW" if path.is_none() => return Ok(Expression::Now),
+            "CLUSTER_TIME" => Some(next_timestamp()),
+            "USER_ROLES" => Some(array([record! { "_id": "admin.root", "role": "root", "db": "admin" }])),
             "REMOVE" | "NOW" => None,
             _ => bail!(17276, "Use of undefined variable: {name}"),
         };

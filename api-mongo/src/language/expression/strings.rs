@@ -158,6 +158,10 @@ fn matches(operands: &Operands<'_>, most: usize) -> Result<Vec<Value>> {
     let (mut offset, mut characters) = (0, 0);
     for found in regex.find_all(text).take(most) {
         let found = found?;
+        // mongod does not search again once it has reached the end.
+        if found.start == text.len() && !results.is_empty() {
+            break;
+        }
         characters += text[offset..found.start].chars().count();
         offset = found.start;
         let captures = array(found.captures.into_iter().map(|group| group.map_or(Value::Null, Value::from)));

@@ -9,7 +9,7 @@ use std::cmp::Ordering;
 use orrery_core::value::{Record, Value};
 pub use parse::is_operator_object;
 
-use self::schema::Schema;
+pub use self::schema::Schema;
 use super::collation::Collation;
 use super::context::Context;
 use super::expression::Expression;

@@ -10,10 +10,14 @@ use super::parse::types;
 use crate::error::{Result, bail, error};
 use crate::language::collation::Collation;
 use crate::language::regex::Regex;
-use crate::language::types::{AsBson, Bson, Type};
+use crate::language::types::{AsBson, Bson, Type, array, record};
 
-/// Each rule with the keyword that made it.
-pub struct Schema(Vec<(Text, Rule)>);
+#[derive(Default)]
+pub struct Schema {
+    /// Each with the keyword that made it.
+    rules: Vec<(Text, Rule)>,
+    spec: Record,
+}
 
 enum Rule {
     Type(Vec<Type>),
@@ -55,31 +59,55 @@ impl Schema {
         for (name, value) in spec.iter() {
             rules.extend(Keyword { name, value, siblings: spec }.rule()?.map(|rule| (name.into(), rule)));
         }
-        Ok(Schema(rules))
+        Ok(Schema { rules, spec: spec.clone() })
     }
 
     fn of(keyword: &str, rule: Rule) -> Schema {
-        Schema(vec![(keyword.into(), rule)])
+        Schema { rules: vec![(keyword.into(), rule)], spec: Record::new() }
     }
 
     pub fn accepts(&self, value: ValueRef<'_>) -> Result<bool> {
-        Ok(self.objection(value)?.is_none())
+        all(&self.rules, |(_, rule)| rule.accepts(value))
     }
 
-    /// The path of keywords and property names that leads to the first rule which refuses the value.
-    pub fn objection(&self, value: ValueRef<'_>) -> Result<Option<String>> {
-        for (keyword, rule) in &self.0 {
-            if let (Rule::Properties(schemas), ValueRef::Record(object)) = (rule, value) {
-                for (name, schema) in schemas {
-                    if let Some(objection) = object.get(name).map_or(Ok(None), |field| schema.objection(field))? {
-                        return Ok(Some(format!("{keyword}.{name}.{objection}")));
-                    }
-                }
-            } else if !rule.accepts(value)? {
-                return Ok(Some(keyword.to_string()));
+    /// The rules that refuse the value, as MongoDB lists them in `errInfo`.
+    pub fn objections(&self, value: ValueRef<'_>) -> Result<Vec<Value>> {
+        let mut objections = Vec::new();
+        for (keyword, rule) in &self.rules {
+            if !rule.accepts(value)? {
+                objections.push(self.explain(keyword, rule, value)?.into());
             }
         }
-        Ok(None)
+        Ok(objections)
+    }
+
+    fn explain(&self, keyword: &str, rule: &Rule, value: ValueRef<'_>) -> Result<Record> {
+        let objection = record! { "operatorName": keyword };
+        let specified = objection
+            .clone()
+            .with("specifiedAs", Record::new().with(keyword, self.spec.get(keyword).cloned().unwrap_or_default()));
+        let considered = |reason: &str| specified.clone().with("reason", reason).with("consideredValue", value);
+        Ok(match rule {
+            Rule::Properties(schemas) => {
+                let mut failures = Vec::new();
+                for (name, schema) in schemas {
+                    let details = value.get(name).map_or(Ok(Vec::new()), |field| schema.objections(field))?;
+                    let mut failure = record! { "propertyName": name.clone() };
+                    failure.0.extend(
+                        schema.spec.0.iter().filter(|(name, _)| name == "title" || name == "description").cloned(),
+                    );
+                    failures.extend((!details.is_empty()).then(|| Value::from(failure.with("details", details))));
+                }
+                objection.with("propertiesNotSatisfied", failures)
+            }
+            Rule::Required(names) => specified
+                .with("missingProperties", array(names.iter().filter(|name| value.get(name).is_none()).cloned())),
+            Rule::Type(_) => considered("type did not match").with("consideredType", value.bson().kind().name()),
+            Rule::Enum(_) => considered("value was not found in enum"),
+            Rule::Bound { .. } => considered("comparison failed"),
+            Rule::Pattern(_) => considered("regular expression did not match"),
+            _ => specified,
+        })
     }
 }
 
@@ -118,6 +146,9 @@ impl Rule {
     fn accepts_object(&self, object: RecordRef<'_>) -> Result<bool> {
         match self {
             Rule::Required(names) => Ok(names.iter().all(|name| object.get(name).is_some())),
+            Rule::Properties(schemas) => {
+                all(schemas, |(name, schema)| object.get(name).map_or(Ok(true), |field| schema.accepts(field)))
+            }
             Rule::PatternProperties(schemas) => all(schemas, |(regex, schema)| {
                 all(object, |(name, field)| Ok(!regex.is_match(name)? || schema.accepts(field)?))
             }),
@@ -253,7 +284,7 @@ impl Keyword<'_> {
 
     fn schema_or_flag(&self) -> Result<Schema> {
         match self.value {
-            Value::Bool(true) => Ok(Schema(Vec::new())),
+            Value::Bool(true) => Ok(Schema::default()),
             Value::Bool(false) => Ok(Schema::of(self.name, Rule::Type(Vec::new()))),
             spec => Schema::parse(spec),
         }

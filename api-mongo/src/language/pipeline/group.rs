@@ -39,6 +39,16 @@ impl Group {
         let Value::Record(spec) = spec else { bail!(15947, "a group's fields must be specified in an object") };
         let Some(id) = spec.get("_id") else { bail!(15955, "a group specification must include an _id") };
         let outputs = Outputs::parse(spec.iter().filter(|(name, _)| *name != "_id"), context)?;
+        // An id of one field shows a missing value as null, as a plain one does. One of several fields leaves it out.
+        let id = match id {
+            Value::Record(Record(fields))
+                if let [(name, value)] = &fields[..]
+                    && !is_operator_object(id) =>
+            {
+                &Record::new().with(name.clone(), stage("$ifNull", vec![value.clone(), Value::Null])).into()
+            }
+            id => id,
+        };
         Ok(Group { id: Expression::parse(id, context)?, outputs })
     }
 

@@ -116,6 +116,7 @@ impl Operators {
         let removes = matches!(modifier, Modifier::Unset | Modifier::RenameAway);
         let initial =
             || modifier.initial_value().map(|value| if rest.is_empty() { value } else { Record::new().into() });
+        let is_new = child(parent.view(), step).is_none();
         let slot = match (&mut *parent, position(step)) {
             (Value::Record(record), _) => match record.position(step) {
                 Some(at) if removes && rest.is_empty() => return Ok(drop(record.0.remove(at))),
@@ -138,6 +139,7 @@ impl Operators {
         match rest {
             // An array keeps its length, so that the positions of its other elements hold.
             [] if removes => *slot = Value::Null,
+            [] if is_new && let Modifier::Increment(by) = modifier => *slot = (*by).into(),
             [] => modifier.change(step, slot, &self.context.collation)?,
             _ => self.change(slot, rest, modifier)?,
         }

@@ -97,9 +97,6 @@ impl Update {
 
     /// The document that an upsert starts from: what the filter says of it for certain.
     pub fn seed(&self, filter: &Filter) -> Result<Record> {
-        if filter.conjuncts().iter().any(|filter| matches!(filter, Filter::Expression(_))) {
-            bail!(QueryFeatureNotAllowed, "$expr is not allowed in the query predicate for an upsert");
-        }
         let is_kept = |path: &FieldPath| !matches!(self, Update::Replace(_)) || path.head() == "_id";
         let known = filter.equalities().filter(|(path, _)| is_kept(path));
         let mut changes: Vec<_> =

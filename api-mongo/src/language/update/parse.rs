@@ -9,7 +9,7 @@ use super::{Change, Operators};
 use crate::error::{Result, bail};
 use crate::language::context::Context;
 use crate::language::filter::{Filter, Matcher};
-use crate::language::path::{FieldPath, position};
+use crate::language::path::{FieldPath, is_reference_field, position};
 use crate::language::types::AsBson;
 
 pub fn operators(spec: Record, array_filters: &[Record], context: &Context) -> Result<Operators> {
@@ -22,6 +22,16 @@ pub fn operators(spec: Record, array_filters: &[Record], context: &Context) -> R
         };
         for (name, argument) in fields {
             let path = parse_path(&name)?;
+            if path.head().starts_with('$')
+                && !is_reference_field(path.head())
+                && operator != "$unset"
+                && operator != "$rename"
+            {
+                bail!(
+                    DollarPrefixedFieldName,
+                    "The dollar ($) prefixed field '{name}' is not allowed in an update; use $setField in a pipeline"
+                );
+            }
             if operator == "$rename" {
                 changes.push(rename(&path, &argument)?);
             }
