@@ -60,11 +60,13 @@ struct Credential {
     server_key: hmac::Tag,
 }
 
+type OnePerKey = Arc<[Credential]>;
+
 /// The account's keys in SCRAM's form, derived when they are first needed.
 pub struct Credentials {
     /// Fixed for the life of the process, because drivers cache what they derive from it.
     salt: [u8; SALT_BYTES],
-    derived: Mutex<HashMap<(Mechanism, String), Arc<[Credential]>>>,
+    derived: Mutex<HashMap<(Mechanism, String), OnePerKey>>,
 }
 
 impl Default for Credentials {
@@ -78,7 +80,7 @@ impl Credentials {
         &self.salt[..mechanism.salt_bytes()]
     }
 
-    fn of(&self, account: &Account, mechanism: Mechanism, user: &str) -> Arc<[Credential]> {
+    fn of(&self, account: &Account, mechanism: Mechanism, user: &str) -> OnePerKey {
         if !account.has_name(user) {
             return Arc::default();
         }

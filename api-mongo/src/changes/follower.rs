@@ -56,12 +56,15 @@ pub enum Occurrence<'a> {
     Catalog(&'a Entry),
 }
 
+/// A log number for each range.
+type Offsets = BTreeMap<(ContainerId, RangeId), u64>;
+
 #[derive(Clone)]
 pub struct Follower {
     scope: Scope,
     pub position: Token,
     /// The log numbers that stand for `position`, where they are known without a search.
-    offsets: BTreeMap<(ContainerId, RangeId), u64>,
+    offsets: Offsets,
     /// The containers at the last look, by which a drop through another API is noticed.
     known: BTreeMap<ContainerId, Namespace>,
 }
@@ -180,12 +183,7 @@ impl Follower {
     }
 
     /// The logs that have something new, and the head of every log.
-    fn open_logs(
-        &self,
-        reader: &Reader,
-        earlier: &Snapshots,
-        entries: &[Entry],
-    ) -> Result<(Vec<Log>, BTreeMap<(ContainerId, RangeId), u64>)> {
+    fn open_logs(&self, reader: &Reader, earlier: &Snapshots, entries: &[Entry]) -> Result<(Vec<Log>, Offsets)> {
         let departed =
             entries.iter().filter(|entry| self.scope.covers(&entry.namespace)).filter_map(|entry| entry.container);
         let mut ids: Vec<_> = self.scope.containers(reader.catalog()).iter().map(|it| it.id).chain(departed).collect();

@@ -3,6 +3,7 @@
 //! They are kept in an annotation of the account, and so are committed with the change that they tell of.
 
 use orrery_core::catalog::ContainerId;
+use orrery_core::query::Row;
 use orrery_core::value::{Record, Value};
 use orrery_core::{Catalog, CatalogEdit, Container, Stamp};
 
@@ -11,6 +12,8 @@ use crate::language::types::record;
 
 const ANNOTATION: &str = "mongo.journal";
 const KEPT_ENTRIES: usize = 128;
+/// The whole journal is written with each change, so a large validator or pipeline is left out of it.
+const MAX_DESCRIPTION_BYTES: usize = 16 << 10;
 /// The kind of entry for a collection that a rename took the place of. It makes no event of its own.
 pub const REPLACED: &str = "replaced";
 
@@ -94,13 +97,14 @@ pub fn last_sequence(catalog: &Catalog) -> u32 {
 
 /// The entry gets its time from [`stamp`], at the end of the edit.
 pub fn append(catalog: &mut CatalogEdit<'_>, entry: Entry) {
+    let description = Some(entry.description).filter(|it| it.size_bytes() <= MAX_DESCRIPTION_BYTES).unwrap_or_default();
     let entry = record! {
         "sequence": i64::from(last_sequence(catalog) + 1),
         "kind": entry.kind,
         "database": entry.namespace.database,
         "name": entry.namespace.name,
         "container": entry.container.map_or(Value::Null, |id| i64::from(id).into()),
-        "description": entry.description,
+        "description": description,
     };
     let entries = stored_mut(catalog);
     entries.push(entry.into());

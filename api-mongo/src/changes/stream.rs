@@ -75,28 +75,25 @@ impl ChangeStream {
                 }
             };
         let mut token = |name| options.optional::<Value>(name)?.as_ref().map(Token::parse).transpose();
-        let position = match (
-            token("resumeAfter")?,
-            token("startAfter")?,
-            options.take("startAtOperationTime").as_ref().bson(),
-        ) {
-            (None, None, Bson::Missing) => Follower::present(reader),
-            (None, None, Bson::Timestamp(time)) => Follower::position_at(from_timestamp(time), reader.catalog()),
-            (None, None, _) => {
-                bail!(TypeMismatch, "BSON field '$changeStream.startAtOperationTime' must be a timestamp")
-            }
-            (Some(Token { phase: Phase::Invalidated, .. }), None, Bson::Missing) => {
-                bail!(
-                    InvalidResumeToken,
-                    "Attempting to resume a change stream using 'resumeAfter' is not allowed from an invalidate notification."
-                )
-            }
-            (None, Some(token @ Token { phase: Phase::Invalidated, .. }), Bson::Missing) => {
-                Token { phase: Phase::Running, ..token }
-            }
-            (Some(token), None, Bson::Missing) | (None, Some(token), Bson::Missing) => token,
-            _ => bail!(40674, "Only one type of resume option is allowed, but multiple were found."),
-        };
+        let position =
+            match (token("resumeAfter")?, token("startAfter")?, options.take("startAtOperationTime").as_ref().bson()) {
+                (None, None, Bson::Missing) => Follower::present(reader),
+                (None, None, Bson::Timestamp(time)) => Follower::position_at(from_timestamp(time), reader.catalog()),
+                (None, None, _) => {
+                    bail!(TypeMismatch, "BSON field '$changeStream.startAtOperationTime' must be a timestamp")
+                }
+                (Some(Token { phase: Phase::Invalidated, .. }), None, Bson::Missing) => {
+                    bail!(
+                        InvalidResumeToken,
+                        "'resumeAfter' is not allowed from an invalidate notification; use 'startAfter'"
+                    )
+                }
+                (None, Some(token @ Token { phase: Phase::Invalidated, .. }), Bson::Missing) => {
+                    Token { phase: Phase::Running, ..token }
+                }
+                (Some(token), None, Bson::Missing) | (None, Some(token), Bson::Missing) => token,
+                _ => bail!(40674, "Only one type of resume option is allowed, but multiple were found."),
+            };
         let stream = ChangeStream {
             follower: Follower::new(scope, position, reader.catalog()),
             after: Image::parse(&mut options, "fullDocument")?,

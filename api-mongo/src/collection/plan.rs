@@ -1,4 +1,5 @@
-//! Tells the core what a filter needs, so that it can choose an index. A condition may select too much, never too little.
+//! Tells the core what a filter needs, so that it can choose an index. A condition may select too much, never too
+//! little.
 
 use std::collections::BTreeSet;
 use std::ops::Bound::{self, Excluded, Included, Unbounded};

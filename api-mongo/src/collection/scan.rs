@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use orrery_core::Reader;
 use orrery_core::index::SortField;
-use orrery_core::query::{self, Access, Condition, Interval, Position, Query};
+use orrery_core::query::{self, Access, Condition, Interval, Position, Query, Selection};
 use orrery_core::value::{Class, ClassOrder, ClassSet, Record, Value, ordered};
 
 use super::Collection;
@@ -13,10 +13,11 @@ use super::plan::Planner;
 use crate::error::{Error, Result, bail, error};
 use crate::language::collation::Collation;
 use crate::language::document::{Document, Documents, stream_of};
-use crate::language::filter::Matcher;
+use crate::language::filter::{Filter, Matcher};
 use crate::language::geo::Near;
 use crate::language::path::FieldPath;
-use crate::language::sort::Sort;
+use crate::language::sort::{Sort, SortKey};
+use crate::language::text::TextIndex;
 use crate::language::types::{AsBson, Bson};
 use crate::mapping::stored_path;
 
@@ -104,7 +105,7 @@ impl Scan {
             return Ok((stream_of(reader.budget(), found.into_iter().map(Ok)), plan));
         }
         let hinted = self.hint.as_ref().map(|hint| hint.index(collection)).transpose()?.flatten();
-        let selection = reader.query(&collection.container, &self.query(collection, hinted)?, &Position::default())?;
+        let selection = self.select(reader, collection, self.query(collection, hinted)?)?;
         let matcher = self.matcher.clone();
         let mut documents = selection.items.errors::<Error>().project(move |item| {
             let document = Document::from(item);
@@ -124,6 +125,27 @@ impl Scan {
         Ok((sort.into_iter().fold(documents, |documents, sort| sort.apply(documents, self.wanted)), plan))
     }
 
+    /// The core does not know that an index is hidden, so if it chooses one it is told which other to take.
+    fn select(&self, reader: &Reader, collection: &Collection, query: Query) -> Result<Selection> {
+        let selection = reader.query(&collection.container, &query, &Position::default())?;
+        let is_hidden =
+            |(name, _): &(String, _)| collection.index_behind(name).is_some_and(|index| index.has("hidden"));
+        if !matches!(&selection.access, Access::Index(used) if used.iter().any(is_hidden)) {
+            return Ok(selection);
+        }
+        let is_restricted = |field: &FieldPath| {
+            self.matcher.filter.conjuncts().iter().any(|it| matches!(it, Filter::Field(path, _) if path == field))
+        };
+        let is_useful =
+            |index: &&IndexSpec| !index.has("hidden") && index.coverage.is_none() && is_restricted(&index.fields[0].0);
+        let hint = collection
+            .indexes
+            .iter()
+            .find(is_useful)
+            .map_or(query::Hint::Scan, |index| query::Hint::Index(index.name.clone()));
+        Ok(reader.query(&collection.container, &Query { hint: Some(hint), ..query }, &Position::default())?)
+    }
+
     fn query(&self, collection: &Collection, hinted: Option<&IndexSpec>) -> Result<Query> {
         let planner = Planner { collection, matcher: &self.matcher };
         let mut conditions = vec![planner.condition()];
@@ -135,9 +157,8 @@ impl Scan {
         if let Some((near, cells)) = self.matcher.near.as_ref().and_then(|near| Some((near, near.cells()?))) {
             conditions.push(planner.cells(&near_path(near, collection)?, cells));
         }
-        let sort_field = |key: &crate::language::sort::SortKey| {
-            Some(SortField { path: stored_path(key.path.as_ref()?), descending: key.descending })
-        };
+        let sort_field =
+            |key: &SortKey| Some(SortField { path: stored_path(key.path.as_ref()?), descending: key.descending });
         let order: Vec<_> =
             self.sort.as_ref().and_then(|sort| sort.keys.iter().map(sort_field).collect()).unwrap_or_default();
         // Symbols compare as strings, and so do other APIs' tagged values. Binary data sorts by its length first.
@@ -175,7 +196,7 @@ fn covered_by(documents: Documents, collection: Arc<Collection>, name: String) -
     })
 }
 
-fn text_index(collection: &Collection) -> Result<(&str, &crate::language::text::TextIndex)> {
+fn text_index(collection: &Collection) -> Result<(&str, &TextIndex)> {
     let index = collection.indexes.iter().find_map(|index| match &index.kind {
         Kind::Text(text) => Some((index.name.as_str(), text)),
         _ => None,
@@ -214,7 +235,9 @@ fn by_distance(documents: Documents, matcher: Arc<Matcher>, path: FieldPath) -> 
         let distance = matcher.near.as_ref().and_then(|near| near.nearest(&path, document.root()));
         Ok(distance.map(|(distance, _)| Value::F64(distance)).map(|distance| (distance, document)))
     });
-    let sorted =
-        measured.sort(None, |(distance, _), key| Ok(ordered::write(distance.view(), &ClassOrder::DEFAULT, key)));
+    let sorted = measured.sort(None, |(distance, _), key| {
+        ordered::write(distance.view(), &ClassOrder::DEFAULT, key);
+        Ok(())
+    });
     sorted.project(|(_, document)| Ok(Some(document)))
 }

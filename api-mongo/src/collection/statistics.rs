@@ -1,5 +1,5 @@
-//! The sizes that `collStats`, `dbStats` and their stages report. They count stored bytes, which are a little fewer than
-//! BSON's, and the core does not keep the sizes of indexes apart.
+//! The sizes that `collStats`, `dbStats` and their stages report. They count stored bytes, which are a little fewer
+//! than BSON's, and the core does not keep the sizes of indexes apart.
 
 use orrery_core::Reader;
 use orrery_core::value::{Record, Value};

@@ -175,10 +175,11 @@ fn stored(document: &Document) -> &Item {
 
 fn keep_id(id: Option<ValueRef<'_>>, updated: &mut Record) -> Result<()> {
     match (id, updated.get_mut("_id")) {
-        (None, _) => Ok(()),
-        (Some(id), Some(new)) if Collation::SIMPLE.equal(id, &*new) => Ok(*new = id.into()),
+        (None, _) => {}
+        (Some(id), Some(new)) if Collation::SIMPLE.equal(id, &*new) => *new = id.into(),
         _ => bail!(ImmutableField, "Performing an update on the path '_id' would modify the immutable field '_id'"),
     }
+    Ok(())
 }
 
 /// Cosmos DB wants the shard key in every document of a collection that was sharded through this API.

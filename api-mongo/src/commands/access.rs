@@ -27,7 +27,8 @@ pub struct Access<'a> {
     pub session: Option<OwnedMutexGuard<Session>>,
     /// Whether a failure of this command aborts the session's transaction.
     is_statement: bool,
-    /// Whether the statement is known to take microseconds. Work in a transaction cannot be stopped and run again on another thread.
+    /// Whether the statement is known to take microseconds. Work in a transaction cannot be stopped and run again on
+    /// another thread.
     is_brief: bool,
     /// The snapshot that the read concern asks for, and its cluster time.
     pub snapshot: Option<(Box<Reader>, u64)>,
@@ -165,7 +166,8 @@ impl<'a> Access<'a> {
 
     /// Tells a transaction that the statement is about one document, which the filter may name by its key.
     pub fn expect_one(&mut self, namespace: &Namespace, filter: &Record) {
-        let is_key = matches!(&filter.0[..], [(name, id)] if name == "_id" && matches!(id.view().class(), Class::String | Class::Number | Class::ObjectId | Class::Uuid));
+        let id_class = filter.get("_id").filter(|_| filter.len() == 1).map(|id| id.view().class());
+        let is_key = matches!(id_class, Some(Class::String | Class::Number | Class::ObjectId | Class::Uuid));
         let is_keyed_by_id = |collection: Arc<Collection>| {
             collection.container.partition_key.is_empty() && collection.collation.is_simple()
         };

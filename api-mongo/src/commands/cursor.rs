@@ -266,7 +266,10 @@ pub async fn kill_cursors(call: &mut Call<'_>) -> Result<Record> {
     let ids: Vec<i64> = call.arguments.required("cursors")?;
     call.arguments.finish()?;
     let (killed, not_found): (Vec<_>, Vec<_>) = ids.into_iter().partition(|id| call.server.cursors.kill(*id));
-    Ok(
-        record! { "cursorsKilled": array(killed), "cursorsNotFound": array(not_found), "cursorsAlive": Vec::new(), "cursorsUnknown": Vec::new() },
-    )
+    Ok(record! {
+        "cursorsKilled": array(killed),
+        "cursorsNotFound": array(not_found),
+        "cursorsAlive": Vec::new(),
+        "cursorsUnknown": Vec::new(),
+    })
 }

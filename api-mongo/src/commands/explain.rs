@@ -92,7 +92,12 @@ async fn report(
         let (started, (mut documents, plan)) = (Instant::now(), open(reader)?);
         let collection = Collection::find(reader.catalog(), namespace).ok().flatten();
         let winner = describe(plan, collection.as_deref());
-        let planner = record! { "namespace": namespace.to_string(), "indexFilterSet": false, "winningPlan": winner.clone(), "rejectedPlans": Vec::new() };
+        let planner = record! {
+            "namespace": namespace.to_string(),
+            "indexFilterSet": false,
+            "winningPlan": winner.clone(),
+            "rejectedPlans": Vec::new(),
+        };
         let reply = record! { "explainVersion": "1", "queryPlanner": planner };
         if !executes {
             return Ok(reply);

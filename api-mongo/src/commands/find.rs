@@ -14,7 +14,7 @@ use crate::collection::index::IndexSpec;
 use crate::collection::scan::{Hint, Plan, Scan};
 use crate::collection::view::View;
 use crate::collection::{Collection, Namespace};
-use crate::error::{Result, bail};
+use crate::error::{Code, Result, bail};
 use crate::language::arguments::Arguments;
 use crate::language::collation::Collation;
 use crate::language::context::Context;
@@ -50,10 +50,12 @@ pub async fn find(call: &mut Call<'_>) -> Result<Record> {
     }
     cursor::open(call, &opening, |reader, batch| {
         let namespace = &opening.namespace;
-        if View::resolve(reader.catalog(), namespace)?.is_some() {
-            return Ok(Some(Source::of(find.on_view(reader, namespace)?.0)));
-        }
-        let collection = Collection::find(reader.catalog(), namespace)?;
+        let collection = match Collection::find(reader.catalog(), namespace) {
+            Err(error) if error.code() == Code::CommandNotSupportedOnView => {
+                return Ok(Some(Source::of(find.on_view(reader, namespace)?.0)));
+            }
+            found => found?,
+        };
         let (scan, projection) = find.compile(reader, collection.as_deref())?;
         let Some(collection) = collection else { return Ok(None) };
         if find.is_plain()
@@ -65,7 +67,12 @@ pub async fn find(call: &mut Call<'_>) -> Result<Record> {
         }
         let then = find.is_tailable.then(|| find.tail(reader, &collection, &scan, projection.clone())).transpose()?;
         let (documents, _) = find.run(reader, &collection, scan, projection)?;
-        Ok(Some(Source::Query { documents, held_over: None, left: find.limit.unwrap_or(usize::MAX), then }))
+        Ok(Some(Source::Query {
+            documents: Box::new(documents),
+            held_over: None,
+            left: find.limit.unwrap_or(usize::MAX),
+            then,
+        }))
     })
     .await
 }

@@ -142,8 +142,9 @@ pub fn root_role() -> Record {
 
 pub async fn connection_status(call: &mut Call<'_>) -> Result<Record> {
     let user = call.client.user.as_ref();
+    let describe = |(name, database): &(String, String)| record! { "user": name.as_str(), "db": database.as_str() };
     let mut status = record! {
-        "authenticatedUsers": array(user.map(|(name, database)| record! { "user": name.as_str(), "db": database.as_str() })),
+        "authenticatedUsers": array(user.map(describe)),
         "authenticatedUserRoles": array(user.map(|_| root_role())),
     };
     if call.arguments.flag("showPrivileges")? {

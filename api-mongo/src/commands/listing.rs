@@ -43,7 +43,12 @@ pub async fn list_collections(call: &mut Call<'_>) -> Result<Record> {
         let Ok(database) = reader.catalog().database(name) else { return Ok(Vec::new()) };
         let collections = database.containers().map(|container| Ok(describe(&*Collection::of(container)?)));
         let views = View::list(database).map(|(name, options)| {
-            Ok(record! { "name": name, "type": "view", "options": options.clone(), "info": record! { "readOnly": true } })
+            Ok(record! {
+                "name": name,
+                "type": "view",
+                "options": options.clone(),
+                "info": record! { "readOnly": true },
+            })
         });
         select(collections.chain(views).collect::<Result<_>>()?)
     })

@@ -2,9 +2,9 @@
 
 use orrery_core::value::{Record, Value};
 
-use super::Command;
 use super::call::Call;
 use super::handshake::{REPLICA_SET, VERSION, root_role};
+use super::{Command, Usage};
 use crate::auth::Mechanism;
 use crate::error::{Result, bail};
 use crate::language::context::Context;
@@ -61,14 +61,18 @@ pub async fn get_log(call: &mut Call<'_>) -> Result<Record> {
 
 /// The real command line is not shown, because it may hold the key.
 pub async fn command_line(_: &mut Call<'_>) -> Result<Record> {
-    let parsed = record! { "replication": record! { "replSet": REPLICA_SET }, "security": record! { "authorization": "enabled" } };
+    let parsed = record! {
+        "replication": record! { "replSet": REPLICA_SET },
+        "security": record! { "authorization": "enabled" },
+    };
     Ok(record! { "argv": array(["orrery"]), "parsed": parsed })
 }
 
 pub async fn default_concerns(_: &mut Call<'_>) -> Result<Record> {
-    Ok(
-        record! { "defaultReadConcern": record! { "level": "local" }, "defaultWriteConcern": record! { "w": "majority", "wtimeout": 0 } },
-    )
+    Ok(record! {
+        "defaultReadConcern": record! { "level": "local" },
+        "defaultWriteConcern": record! { "w": "majority", "wtimeout": 0 },
+    })
 }
 
 pub async fn host_info(call: &mut Call<'_>) -> Result<Record> {
@@ -79,9 +83,11 @@ pub async fn host_info(call: &mut Call<'_>) -> Result<Record> {
         "numCores": count(std::thread::available_parallelism().map_or(1, usize::from)),
         "cpuArch": std::env::consts::ARCH,
     };
-    Ok(
-        record! { "system": system, "os": record! { "type": std::env::consts::OS, "name": std::env::consts::OS }, "extra": Record::new() },
-    )
+    Ok(record! {
+        "system": system,
+        "os": record! { "type": std::env::consts::OS, "name": std::env::consts::OS },
+        "extra": Record::new(),
+    })
 }
 
 pub async fn status(call: &mut Call<'_>) -> Result<Record> {
@@ -96,8 +102,8 @@ pub async fn status(call: &mut Call<'_>) -> Result<Record> {
         "uptimeMillis": server.started.elapsed().as_millis() as i64,
         "localTime": date(now_millis()),
         "connections": record! { "current": count(server.operations.connections()) },
-        "repl": record! { "setName": REPLICA_SET, "isWritablePrimary": true, "secondary": false, "hosts": array([me.as_str()]) },
-        "storageEngine": record! { "name": "orrery", "supportsCommittedReads": true, "supportsSnapshotReadConcern": true },
+        "repl": record! { "setName": REPLICA_SET, "isWritablePrimary": true, "hosts": array([me.as_str()]) },
+        "storageEngine": record! { "name": "orrery", "supportsCommittedReads": true },
         "metrics": record! { "cursor": cursors },
     })
 }
@@ -118,7 +124,8 @@ pub async fn replica_set_status(call: &mut Call<'_>) -> Result<Record> {
 pub async fn list_commands(_: &mut Call<'_>) -> Result<Record> {
     let describe = |name: &&'static str| {
         let usage = Command::named(name).map(Command::usage);
-        (*name, record! { "adminOnly": usage == Some(super::Usage::Admin), "requiresAuth": usage != Some(super::Usage::Open) }.into())
+        let rules = record! { "adminOnly": usage == Some(Usage::Admin), "requiresAuth": usage != Some(Usage::Open) };
+        (*name, rules.into())
     };
     Ok(record! { "commands": Command::NAMES.iter().map(describe).collect::<Record>() })
 }
@@ -137,7 +144,14 @@ pub async fn users(call: &mut Call<'_>) -> Result<Record> {
         .names()
         .iter()
         .filter(|name| call.request.database == "admin" && wanted.is_none_or(|it| it == *name));
-    let describe = |name: &String| record! { "_id": format!("admin.{name}"), "user": name.as_str(), "db": "admin", "roles": array([root_role()]) };
+    let describe = |name: &String| {
+        record! {
+            "_id": format!("admin.{name}"),
+            "user": name.as_str(),
+            "db": "admin",
+            "roles": array([root_role()]),
+        }
+    };
     Ok(record! { "users": array(names.map(describe)) })
 }
 

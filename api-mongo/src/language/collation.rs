@@ -15,9 +15,10 @@ use super::types::record;
 use crate::error::{Result, bail, error};
 
 /// The languages that MongoDB has collations for. The collator would take any other as the root locale.
-const LANGUAGES: &str = "af am ar as az be bg bn bo bs ca chr cs cy da de dsb dz ee el en eo es et fa fi fil fo fr ga gl \
-    gu ha haw he hi hr hsb hu hy id ig is it ja ka kk kl km kn ko kok ky lb lkt ln lo lt lv mk ml mn mr ms mt my nb ne \
-    nl nn om or pa pl ps pt ro ru se si sk sl smn sq sr sv sw ta te th to tr ug uk ur vi wae yi yo zh zu";
+const LANGUAGES: &str = "\
+    af am ar as az be bg bn bo bs ca chr cs cy da de dsb dz ee el en eo es et fa fi fil fo fr ga gl gu ha haw he \
+    hi hr hsb hu hy id ig is it ja ka kk kl km kn ko kok ky lb lkt ln lo lt lv mk ml mn mr ms mt my nb ne nl nn om \
+    or pa pl ps pt ro ru se si sk sl smn sq sr sv sw ta te th to tr ug uk ur vi wae yi yo zh zu";
 /// What MongoDB's own builds report. A version that a dump brings is kept, and changes nothing.
 const VERSION: &str = "57.1";
 

@@ -11,6 +11,9 @@ use super::expression::{Expression, check_variable_name};
 use super::types::{date, now_millis};
 use crate::error::{Result, bail};
 
+/// A name, and a value that may be missing.
+type Variable = (Text, Option<Value>);
+
 #[derive(Clone, Default)]
 pub struct Context {
     pub collation: Collation,
@@ -19,7 +22,7 @@ pub struct Context {
     /// The value of `$$NOW`. Without one it is read from the clock each time.
     now_millis: Option<i64>,
     /// Variables whose values are known before parsing, the innermost last. They become constants.
-    variables: Option<Arc<[(Text, Option<Value>)]>>,
+    variables: Option<Arc<[Variable]>>,
 }
 
 impl Context {

@@ -43,7 +43,7 @@ enum Cut {
         limit: usize,
     },
     /// Keeps the first element that the filter matches, and drops the field if there is none.
-    ElementMatch(Matcher),
+    ElementMatch(Box<Matcher>),
     /// Keeps the element that the query matched.
     Positional(Arc<Matcher>),
 }
@@ -89,7 +89,10 @@ impl Tree {
     fn insert(&mut self, path: &FieldPath, steps: &[Text], node: Node) -> Result<()> {
         let (step, rest) = steps.split_first().expect("a path has a step");
         let child = match self.0.iter().position(|(known, _)| known == step) {
-            None if rest.is_empty() => return Ok(self.0.push((step.clone(), node))),
+            None if rest.is_empty() => {
+                self.0.push((step.clone(), node));
+                return Ok(());
+            }
             None => &mut self.0.push_mut((step.clone(), Node::Nested(Tree::default()))).1,
             Some(_) if rest.is_empty() => bail!(31250, "Path collision at {path}"),
             Some(at) => &mut self.0[at].1,
@@ -113,7 +116,7 @@ impl Tree {
     fn evaluate(&self, document: &Document, values: &mut Vec<Option<Value>>) -> Result<()> {
         self.0.iter().try_for_each(|(_, node)| match node {
             Node::Named => Ok(()),
-            Node::Computed(expression) => Ok(values.push(expression.evaluate(document)?.into_bounded()?)),
+            Node::Computed(expression) => expression.evaluate(document)?.into_bounded().map(|value| values.push(value)),
             Node::Nested(tree) => tree.evaluate(document, values),
         })
     }
@@ -292,7 +295,12 @@ impl<'a> Builder<'a> {
                 return nested.iter().try_for_each(|(field, spec)| self.add(&format!("{name}.{field}"), spec));
             }
             (_, Some(("$slice", range))) if let Some(cut) = self.query.and_then(|_| slice(range)) => {
-                return self.cut(path, cut);
+                // mongod tries a slice that collides as the expression of that name, and reports that failure.
+                let code =
+                    if self.mode == Some(Mode::Exclude) { Some(31252) } else { range.is_number().then_some(28667) };
+                return self
+                    .cut(path, cut)
+                    .map_err(|error| code.into_iter().fold(error, |error, code| error!((code), "{error}")));
             }
             (_, Some(("$elemMatch", condition))) if self.query.is_some() => {
                 if path.0.len() > 1 {
@@ -300,11 +308,14 @@ impl<'a> Builder<'a> {
                 }
                 let filter = Record::new().with(name, record! { "$elemMatch": condition });
                 self.mode.get_or_insert(Mode::Include);
-                return self.cut(path, Cut::ElementMatch(Matcher::parse(&filter, self.context)?));
+                return self.cut(path, Cut::ElementMatch(Box::new(Matcher::parse(&filter, self.context)?)));
             }
             _ if !is_adding && (spec.view().is_number() || spec.view().as_bool().is_some()) => {
                 match spec.bson().is_truthy() {
-                    keeps if path.is_id() => return Ok(self.keeps_id = Some(keeps)),
+                    keeps if path.is_id() => {
+                        self.keeps_id = Some(keeps);
+                        return Ok(());
+                    }
                     true => self.settle(Mode::Include, name, 31253)?,
                     false => self.settle(Mode::Exclude, name, 31254)?,
                 }

@@ -34,7 +34,7 @@ pub struct Cursor {
 
 pub enum Source {
     Query {
-        documents: Documents,
+        documents: Box<Documents>,
         /// A document that did not fit in the last batch.
         held_over: Option<Document>,
         /// How many more the query's limit allows.
@@ -58,7 +58,7 @@ pub struct Tail {
 
 impl Source {
     pub fn of(documents: Documents) -> Source {
-        Source::Query { documents, held_over: None, left: usize::MAX, then: None }
+        Source::Query { documents: Box::new(documents), held_over: None, left: usize::MAX, then: None }
     }
 
     /// A copy of a source that follows the log, for a read that may be run again.

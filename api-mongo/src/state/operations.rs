@@ -99,7 +99,7 @@ fn describe(peer: &Peer, running: &Running) -> Record {
 impl Activity {
     pub fn begin(&mut self, command: Bytes, budget: &Budget, started: Instant) {
         self.requests += 1;
-        let id = (self.slot.peer.id << REQUEST_BITS | self.requests % (1 << REQUEST_BITS)) as i32 & i32::MAX;
+        let id = ((self.slot.peer.id << REQUEST_BITS) + self.requests % (1 << REQUEST_BITS)) as i32 & i32::MAX;
         *self.slot.running.lock() = Some(Running { id, command, budget: budget.clone(), started });
     }
 

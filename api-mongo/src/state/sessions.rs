@@ -1,4 +1,5 @@
-//! Sessions, which matter only for their transactions. A retryable write needs no state here: its receipt is in the store.
+//! Sessions, which matter only for their transactions. A retryable write needs no state here: its receipt is in the
+//! store.
 //!
 //! The core finds conflicts at commit, but MongoDB's clients expect the second writer of a document to fail at once. So
 //! open transactions also claim what they write, in a table that correctness does not rest on.

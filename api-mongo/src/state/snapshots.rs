@@ -1,4 +1,5 @@
-//! Earlier snapshots that are kept for a while: for sessions that read at one time, and for the logs of dropped collections.
+//! Earlier snapshots that are kept for a while: for sessions that read at one time, and for the logs of dropped
+//! collections.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};

@@ -231,7 +231,9 @@ impl Parser<'_> {
         }
         let specs = specs.into_iter().chain([default]).flatten();
         let arguments: Vec<_> = specs.map(|spec| self.expression(spec).map(Some)).collect::<Result<_>>()?;
-        let is_false = |case: &Option<Expression>| matches!(case, Some(Expression::Constant(value)) if !value.as_ref().bson().is_truthy());
+        let is_false = |case: &Option<Expression>| {
+            case.as_ref().and_then(Expression::as_constant).is_some_and(|it| !it.bson().is_truthy())
+        };
         if default.is_none() && !self.context.has_variables() && arguments.iter().step_by(2).all(is_false) {
             bail!(40069, "Cannot execute a $switch in which every case is false, and there is no default");
         }

@@ -25,7 +25,8 @@ use crate::error::{Result, bail};
 pub struct Matcher {
     pub filter: Filter,
     context: Context,
-    /// A `$text` clause. It needs the collection's text index, so the scan applies it and [`Matcher::matches`] does not.
+    /// A `$text` clause. It needs the collection's text index, so the scan applies it and [`Matcher::matches`] does
+    /// not.
     pub text: Option<TextSearch>,
     /// A `$near` clause, which the scan likewise applies, because it also sorts.
     pub near: Option<Near>,

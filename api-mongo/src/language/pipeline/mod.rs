@@ -1,4 +1,5 @@
-//! Aggregation pipelines. Each stage is parsed and stacked on the stream before it, and nothing runs until that is pulled.
+//! Aggregation pipelines. Each stage is parsed and stacked on the stream before it, and nothing runs until that is
+//! pulled.
 //!
 //! A leading `$match`, `$sort` and `$limit` go to the scan, where an index can serve them.
 
@@ -74,7 +75,8 @@ impl Pipeline {
     }
 
     pub fn stack(&self, mut documents: Documents, stages: &[Value]) -> Result<Documents> {
-        // Each stage is a level of recursion when a document is pulled, and so is each stage of the pipelines around it.
+        // Each stage is a level of recursion when a document is pulled, and so is each stage of the pipelines around
+        // it.
         let inner = Pipeline { stages_around: self.stages_around + stages.len(), ..self.clone() };
         if inner.stages_around > MAX_STAGES {
             bail!(7749501, "Pipeline length must be no longer than {MAX_STAGES} stages");
@@ -217,7 +219,10 @@ fn sample(input: Documents, spec: &Value) -> Result<Documents> {
     let size = options.count("size").map_err(|error| error.renumbered(14, 28746).renumbered(51024, 28747))?;
     options.finish_with(28748)?;
     let Some(size) = size else { bail!(28749, "$sample stage must specify a size") };
-    Ok(input.sort(Some(size), |_, key| Ok(key.extend_from_slice(&rand::random::<[u8; 8]>()))))
+    Ok(input.sort(Some(size), |_, key| {
+        key.extend_from_slice(&rand::random::<[u8; 8]>());
+        Ok(())
+    }))
 }
 
 fn stage(name: &str, spec: impl Into<Value>) -> Value {

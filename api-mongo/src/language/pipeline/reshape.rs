@@ -15,7 +15,7 @@ use crate::language::types::{AsBson, Bson, record};
 
 /// A stage that turns one document into one other or none, and so may follow `$changeStream`.
 pub enum Step {
-    Match(Matcher),
+    Match(Box<Matcher>),
     Redact(Expression),
     Reshape(Reshape),
 }
@@ -24,7 +24,7 @@ impl Step {
     /// Nothing for any other stage.
     pub fn parse(name: &str, spec: &Value, context: &Context) -> Result<Option<Step>> {
         Ok(match name {
-            "$match" => Some(Step::Match(Matcher::parse(match_filter(spec)?, context)?)),
+            "$match" => Some(Step::Match(Box::new(Matcher::parse(match_filter(spec)?, context)?))),
             "$redact" => {
                 let define = |context: Context, name: &str| context.with_variable(name, name.to_lowercase().into());
                 let context = ["KEEP", "PRUNE", "DESCEND"].into_iter().fold(context.clone(), define);

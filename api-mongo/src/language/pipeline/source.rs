@@ -59,10 +59,7 @@ impl Pipeline {
         let matcher = match filters.as_slice() {
             [] => Matcher::for_scan(&Record::new(), &self.context)?,
             [filter] => Matcher::for_scan(filter, &self.context)?,
-            _ => Matcher::for_scan(
-                &record! { "$and": array(filters.iter().map(|it| Record::clone(it))) },
-                &self.context,
-            )?,
+            _ => Matcher::for_scan(&record! { "$and": array(filters.iter().copied().cloned()) }, &self.context)?,
         };
         if matcher.near.is_some() {
             bail!(5626500, "$geoNear, $near, and $nearSphere are not allowed in this context; use the $geoNear stage");
@@ -171,6 +168,11 @@ impl Pipeline {
 fn index_statistics(collection: &Collection) -> impl Iterator<Item = Record> {
     collection.indexes.iter().map(|index| {
         let accesses = record! { "ops": 0i64, "since": date(now_millis()) };
-        record! { "name": index.name.as_str(), "key": index.key.clone(), "accesses": accesses, "spec": index.spec.clone() }
+        record! {
+            "name": index.name.as_str(),
+            "key": index.key.clone(),
+            "accesses": accesses,
+            "spec": index.spec.clone(),
+        }
     })
 }

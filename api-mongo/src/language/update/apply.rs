@@ -67,7 +67,10 @@ impl Operators {
         path: &mut Vec<Text>,
         found: &mut dyn FnMut(&[Text]),
     ) -> Result<()> {
-        let Some((step, rest)) = steps.split_first() else { return Ok(found(path)) };
+        let Some((step, rest)) = steps.split_first() else {
+            found(path);
+            return Ok(());
+        };
         let children: Vec<(Text, Option<ValueRef<'_>>)> = match (filter_name(step), value) {
             (Some(name), Some(ValueRef::Sequence(elements))) => {
                 let matcher = self.array_filters.iter().find(|(known, _)| known == name);
@@ -119,7 +122,10 @@ impl Operators {
         let is_new = child(parent.view(), step).is_none();
         let slot = match (&mut *parent, position(step)) {
             (Value::Record(record), _) => match record.position(step) {
-                Some(at) if removes && rest.is_empty() => return Ok(drop(record.0.remove(at))),
+                Some(at) if removes && rest.is_empty() => {
+                    record.0.remove(at);
+                    return Ok(());
+                }
                 Some(at) => &mut record.0[at].1,
                 None if let Some(initial) = initial() => &mut record.0.push_mut((step.clone(), initial)).1,
                 None => return Ok(()),

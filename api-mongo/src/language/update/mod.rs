@@ -53,7 +53,7 @@ impl Update {
             Value::Record(replacement) => match replacement.0.iter().find(|field| is_operator(field)) {
                 Some((name, _)) => bail!(
                     DollarPrefixedFieldName,
-                    "The dollar ($) prefixed field '{name}' is not allowed in the context of an update's replacement document"
+                    "The dollar ($) prefixed field '{name}' is not allowed in a replacement document"
                 ),
                 None => Ok(Update::Replace(replacement)),
             },

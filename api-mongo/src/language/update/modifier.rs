@@ -14,6 +14,8 @@ use crate::language::path::FieldPath;
 use crate::language::sort::ElementOrder;
 use crate::language::types::{AsBson, Bson, date, next_timestamp, now_millis};
 
+type BitOperation = fn(i64, i64) -> i64;
+
 pub enum Modifier {
     Set(Value),
     SetOnInsert(Value),
@@ -28,7 +30,7 @@ pub enum Modifier {
     CurrentTime {
         as_timestamp: bool,
     },
-    Bits(Vec<(fn(i64, i64) -> i64, Number)>),
+    Bits(Vec<(BitOperation, Number)>),
     Push(Push),
     AddToSet(Vec<Value>),
     Pop {
@@ -195,7 +197,7 @@ fn bits(spec: &Value) -> Result<Modifier> {
     let invalid = || error!(BadValue, "$bit takes an object of 'and', 'or' and 'xor', each with an int or a long");
     let spec = spec.view().as_record().filter(|spec| !spec.is_empty()).ok_or_else(invalid)?;
     let operations = spec.iter().map(|(name, operand)| {
-        let operation: fn(i64, i64) -> i64 = match name {
+        let operation: BitOperation = match name {
             "and" => |left, right| left & right,
             "or" => |left, right| left | right,
             "xor" => |left, right| left ^ right,
