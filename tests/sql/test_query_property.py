@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 
 import pytest
 
@@ -137,3 +138,25 @@ def test_indexes_and_page_sizes_change_no_result(rest, links):
             assert all(len(page) == size for page in pages[:-1]), text
             assert arrange([row for page in pages for row in page]) == expected, text
     assert answered > QUERIES / 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "SELECT VALUE c.n FROM c ORDER BY c.id",
+        "SELECT DISTINCT VALUE c.n FROM c",
+        "SELECT VALUE c.n FROM c GROUP BY c.n",
+    ],
+)
+def test_later_pages_of_a_large_query_do_not_read_everything_again(container, rest, text):
+    rest.load(container.container_link, [{"id": f"{n:04}", "n": n} for n in range(5_000)])
+    headers = {"x-ms-max-item-count": "100" if "DISTINCT" not in text else "1000"}
+    headers["x-ms-documentdb-populatequerymetrics"] = "true"
+    rows, read = [], 0
+    while headers.get("x-ms-continuation") or not rows:
+        reply = rest.ask(container.container_link, text, headers=headers)
+        rows += reply.json()["Documents"]
+        read += int(re.search(r"retrievedDocumentCount=(\d+)", reply.headers["x-ms-documentdb-query-metrics"])[1])
+        headers["x-ms-continuation"] = reply.headers.get("x-ms-continuation", "")
+    assert rows == list(range(5_000))
+    assert read <= 2 * len(rows)

@@ -52,7 +52,7 @@ pub async fn answer(call: &Call<'_>, target: &Target) -> Result<Reply> {
         }
     };
     // Most clients stop after the first page. One that has asked for the second is likely to want them all.
-    if let Some(next) = reply.header(&header::CONTINUATION).filter(|_| token.is_some() && run.restarts) {
+    if let Some(next) = reply.header(&header::CONTINUATION).filter(|_| token.is_some() && run.is_worth_keeping()) {
         call.adapter.cursors.keep(cursor_key(call, collection, next), run);
     }
     Ok(reply)

@@ -212,6 +212,10 @@ impl Analysis<'_> {
     fn within(&mut self, subject: &Expr, intervals: Vec<Interval>) -> Option<Condition> {
         match subject {
             Expr::Computed(name, _) => Some(Condition::Terms(terms::computed_index_name(name), intervals)),
+            // An id that is not stored as it shows starts with a `~`.
+            Expr::Id if matches!(&intervals[..], [Interval::Prefix(text)] if text.starts_with(|first| first != '~')) => {
+                Some(Condition::Within(Path::id(), intervals))
+            }
             _ => self.place(subject).map(|place| self.at(place, intervals)),
         }
     }

@@ -43,6 +43,7 @@ impl Cursors {
 
     pub fn keep(&self, key: CursorKey, run: Run) {
         let mut kept = self.0.lock();
+        kept.retain(|(earlier, _)| *earlier != key);
         if kept.len() == MAX_KEPT {
             kept.pop_front();
         }

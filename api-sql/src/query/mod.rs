@@ -3,6 +3,7 @@
 pub mod cursors;
 pub mod nearest;
 mod pipeline;
+mod rows;
 
 use std::sync::Arc;
 
@@ -11,7 +12,8 @@ use orrery_core::query::{Access, Position};
 use orrery_core::value::{ClassOrder, Value, ValueRef, ordered};
 use orrery_core::{Budget, Reader};
 use orrery_net::json;
-use pipeline::{Environment, Pipeline, Results, Source};
+use pipeline::{Pipeline, Results, Source};
+use rows::Environment;
 
 use crate::collection::{Collection, Extent};
 use crate::error::{Error, Result};
@@ -165,7 +167,9 @@ pub struct Run {
     page_size: usize,
     pub access: Option<Access>,
     /// Whether every page would have to read all the input again, unless this run is kept for it.
-    pub restarts: bool,
+    restarts: bool,
+    /// The most items that one page has read.
+    most_examined: u64,
 }
 
 pub struct Page {
@@ -225,11 +229,18 @@ impl Run {
             page_size,
             access: pipeline.access,
             restarts: pipeline.restarts,
+            most_examined: 0,
         })
     }
 
     pub fn budget(&self) -> &Budget {
         &self.environment.budget
+    }
+
+    /// A kept run stays on its snapshot, so a cheap one is better started afresh.
+    pub fn is_worth_keeping(&self) -> bool {
+        const FEWEST_EXAMINED: u64 = 2_000;
+        self.restarts && self.most_examined >= FEWEST_EXAMINED
     }
 
     /// Appends the next page as a JSON array.
@@ -247,6 +258,7 @@ impl Run {
         json::close(b']', out);
         let continuation =
             self.results.continuation()?.map(|position| BASE64_URL_SAFE_NO_PAD.encode(position.to_bytes()));
+        self.most_examined = self.most_examined.max(self.budget().usage().items_examined);
         Ok(Page { count, continuation })
     }
 }
