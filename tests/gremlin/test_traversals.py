@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from gremlin_python.driver.protocol import GremlinServerError
 
-from .util import MODERN, Scripts
+from .util import MODERN, Scripts, Socket
 
 ANSWERS = {
     "g.V(1).out('knows').values('name')": ["vadas", "josh"],
@@ -147,6 +147,18 @@ def test_concurrent_updates_lose_nothing(server, user, scripts):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(add_ten, range(6)))
     assert scripts("g.V().values('n')") == [60]
+
+
+@pytest.mark.parametrize(
+    "upsert", ["g.mergeV([n: n])", "g.V().has('n', n).fold().coalesce(unfold(), addV().property('n', n))"]
+)
+def test_concurrent_upserts_create_one_vertex(start_server, upsert):
+    server = start_server()
+    with Socket(server).sign_in("localhost") as socket:
+        sent = [socket.send(gremlin=upsert, bindings={"n": number // 8}) for number in range(160)]
+        assert {socket.receive()["status"]["code"] for _ in sent} == {200}
+    with Scripts(server, "localhost") as scripts:
+        assert scripts("g.V().values('n').order()") == list(range(20))
 
 
 def test_a_chain_of_thousands_of_steps(scripts):

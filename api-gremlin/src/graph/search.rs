@@ -7,6 +7,7 @@ use orrery_core::graph::{IS_EDGE, LABEL};
 use orrery_core::query::{Condition, Interval, Position, Query, Stream};
 use orrery_core::value::{Class, ClassSet, Path, Value};
 use orrery_core::{Container, Item};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Access, Graph, Kind, handle_of};
 use crate::error::Result;
@@ -99,6 +100,18 @@ impl Graph<'_> {
             return Ok(Some(handle));
         }
         Ok(None)
+    }
+
+    /// Notes that a request which writes has found nothing by this search. If another does the same meanwhile, the
+    /// later one runs again, so two concurrent upserts do not both create their element.
+    pub fn guard_absence(&mut self, search: &Search) -> Result<()> {
+        let (Access::Write(transaction), Some(container)) = (&mut self.access, &self.container) else { return Ok(()) };
+        let tests =
+            search.tests.iter().map(|test| xxh3_128(format!("{:?} {}", test.subject, test.predicate).as_bytes()));
+        let token = format!("gremlin {} {:?} {:x}", container.id, search.kind, tests.fold(0, u128::wrapping_add));
+        transaction.receipt(token.as_bytes())?;
+        transaction.keep_receipt(token.as_bytes(), &[]);
+        Ok(())
     }
 
     /// The elements with this id: one at most, unless the graph is partitioned and no partition is given.

@@ -120,6 +120,9 @@ fn search(kind: Kind, wanted: &Map, cx: &mut Context) -> Result<Vec<Object>> {
             found.push(element);
         }
     }
+    if found.is_empty() {
+        cx.graph.guard_absence(&search)?;
+    }
     Ok(found)
 }
 

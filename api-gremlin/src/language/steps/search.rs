@@ -27,12 +27,14 @@ pub fn search(builder: &mut Builder, step: &Step) -> Built {
         search.keys = keys.as_ref().map(|keys| keys.iter().chain(tested).cloned().collect());
         search.limit = *at_most;
     }
-    Ok(Box::new(Scan { search, running: None }))
+    Ok(Box::new(Scan { search, running: None, needs_guard: false }))
 }
 
 struct Scan {
     search: Search,
     running: Option<(Traverser, Cursor)>,
+    /// In a traversal that writes, true until the running search has found an element that passes its tests.
+    needs_guard: bool,
 }
 
 impl Operator for Scan {
@@ -41,11 +43,15 @@ impl Operator for Scan {
             if let Some((parent, cursor)) = &mut self.running
                 && let Some(element) = cx.graph.next_found(cursor)?
             {
+                self.needs_guard = self.needs_guard && !cx.graph.passes(&element, &self.search.tests)?;
                 return Ok(Some(parent.child(element)));
             }
-            self.running = None;
+            if self.running.take().is_some() && self.needs_guard {
+                cx.graph.guard_absence(&self.search)?;
+            }
             let Some(mut parent) = input.next(cx)? else { return Ok(None) };
             parent.depart(cx);
+            self.needs_guard = cx.writes && !self.search.tests.is_empty();
             self.running = Some((parent, cx.graph.search(&self.search)?));
         }
     }

@@ -4,7 +4,8 @@ use std::env;
 use std::error::Error;
 
 use gremlin_client::process::traversal::traversal;
-use gremlin_client::{ConnectionOptions, GValue, GraphSON, GremlinClient, P};
+use gremlin_client::structure::P;
+use gremlin_client::{ConnectionOptions, GValue, GraphSON, GremlinClient};
 
 fn main() -> Result<(), Box<dyn Error>> {
     // GraphSON 2 scripts from a `/dbs/` user would be Cosmos DB's dialect, whose untyped numbers the crate cannot read.

@@ -56,7 +56,8 @@ public class DriverTest {
     Vertex tom = g.addV("cat").property("name", "Tom").next();
     Edge feeds = g.addE("feeds").from(__.V(ann)).to(__.V(tom)).property("daily", true).next();
     assertEquals("form", ann.property("name").value("source"));
-    assertEquals(List.of(ann, tom, true), List.of(feeds.outVertex(), feeds.inVertex(), feeds.value("daily")));
+    assertEquals(List.of(ann, tom), List.of(feeds.outVertex(), feeds.inVertex()));
+    assertTrue(feeds.<Boolean>value("daily"));
     assertEquals(List.of(ann, feeds, tom), g.V(ann).outE().inV().path().next().objects());
     assertEquals(List.of(tom), g.V().has("name", P.not(TextP.startingWith("A")).and(P.neq("x"))).toList());
     assertEquals(List.of(tom), g.V().out().tree().next().getLeafObjects());
