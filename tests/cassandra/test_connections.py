@@ -143,6 +143,15 @@ def test_deep_nesting_is_refused(cql):
     assert rows(cql, f"SELECT {'abs(' * 60}rpc_port - rpc_port{')' * 60} FROM system.local") == [(0,)]
 
 
+def test_a_short_statement_cannot_ask_for_endless_work(cql):
+    cql.execute("CREATE TABLE t (k int PRIMARY KEY, v blob)")
+    cql.execute(cql.prepare("INSERT INTO t (k, v) VALUES (1, ?)"), [bytes(1 << 20)])
+    with pytest.raises(InvalidRequest, match="too many calls"):
+        cql.execute(f"SELECT {'blobAsBlob(' * 60}unknown(?){')' * 60} FROM t")
+    with pytest.raises(InvalidRequest, match="at most"):
+        cql.execute(f"SELECT [{'v, ' * 10_000}v] FROM t")
+
+
 @pytest.mark.parametrize(
     "statement",
     [

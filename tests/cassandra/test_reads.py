@@ -49,6 +49,16 @@ def test_limits_and_groups_hold_across_pages(cql, stored, page_size):
     assert rows(cql, "SELECT * FROM t WHERE token(p) > token(1)", page_size=page_size) == later
 
 
+def test_a_repeated_aggregate_sees_each_write(cql, stored):
+    total = sum(row[3] for row in stored if row[2] == 0)
+    for added in range(1, 5):
+        cql.execute(f"INSERT INTO t (p, a, b, v) VALUES (9, {added}, 0, 1) USING TTL {added % 2 * 1000}")
+        assert rows(cql, "SELECT sum(v) FROM t WHERE b = 0 ALLOW FILTERING") == [(total + added,)]
+        assert rows(cql, "SELECT count(*) FROM t") == [(len(stored) + added,)]
+    cql.execute("DELETE FROM t WHERE p = 9")
+    assert rows(cql, "SELECT count(*) FROM t") == [(len(stored),)]
+
+
 def test_a_paging_state_works_on_another_connection(server, cql, stored):
     select = SimpleStatement("SELECT * FROM t", fetch_size=10)
     with connect(server, cql.keyspace, protocol_version=4) as other:

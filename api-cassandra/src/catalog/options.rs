@@ -61,8 +61,8 @@ const COSMOS_OPTIONS: [(&str, Kind); 5] = [
     ("cosmosdb_cell_level_timetolive", Kind::Flag),
 ];
 
-/// Old schemas still name these, and Cassandra ignores them.
-const OBSOLETE_OPTIONS: [&str; 2] = ["dclocal_read_repair_chance", "read_repair_chance"];
+/// Old schemas still set these and drivers still read them, but Cassandra ignores them.
+pub const OBSOLETE_OPTIONS: [&str; 2] = ["dclocal_read_repair_chance", "read_repair_chance"];
 
 /// The options that were given, after their check.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

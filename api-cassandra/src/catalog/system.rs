@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use orrery_core::schema::{self, ColumnType, Schema};
 use orrery_core::value::{Instant, Record, Value, ValueRef};
 
-use super::options::{self, Kind, TABLE_OPTIONS};
+use super::options::{self, Kind, OBSOLETE_OPTIONS, TABLE_OPTIONS};
 use super::settings::{IndexSettings, KeyspaceSettings, TableSettings};
 use super::{Column, Keyspace, Role, Schemas, Storage, Table};
 use crate::language::display::Name;
@@ -196,6 +196,7 @@ fn schema_of(definition: &str, has_options: bool) -> Schema {
             },
         ));
     }
+    regular.extend(OBSOLETE_OPTIONS.iter().filter(|_| has_options).map(|name| column(name, "double")));
     regular.sort_by(|left, right| left.name.cmp(&right.name));
     Schema { partition, clustering, regular, ..Schema::default() }
 }
@@ -266,7 +267,10 @@ fn keyspaces(keyspace: &Keyspace) -> Vec<Record> {
 
 fn with_options(table: &Table) -> Record {
     let options = TABLE_OPTIONS.iter().map(|(name, ..)| (*name, table.settings.options.get(name)));
-    options.collect::<Record>().with("id", Value::Uuid(table.settings.id))
+    options
+        .chain(OBSOLETE_OPTIONS.map(|name| (name, Value::F64(0.0))))
+        .collect::<Record>()
+        .with("id", Value::Uuid(table.settings.id))
 }
 
 fn tables(keyspace: &Keyspace) -> Vec<Record> {

@@ -1,13 +1,13 @@
 //! Turns rows into one page of a result: groups and aggregates them, sorts them where keys cannot, and stops in time.
 
 use orrery_core::schema::ColumnType;
-use orrery_core::value::{Value, ValueCow, ValueRef, ordered};
+use orrery_core::value::{Value, ValueRef, ordered};
 use orrery_core::{ByteRange, Item, Memory, Reader};
 
 use super::source::{Found, row_values};
 use super::{invalid_paging_state, limit};
 use crate::error::{Result, require};
-use crate::language::expression::{Bound, Scope};
+use crate::language::expression::{Bound, Scope, evaluate_all};
 use crate::language::functions::Accumulator;
 use crate::language::json;
 use crate::language::plan::select::{Grouping, SelectPlan, Sorting};
@@ -242,12 +242,9 @@ impl<'a> Page<'a> {
     fn write_cells(&mut self, scope: &Scope<'_>) -> Result<()> {
         let (plan, cells) = (self.plan, &mut self.rows.cells);
         let start = cells.len();
+        cells.reserve(scope.row.map_or(0, Item::size_bytes));
         if plan.json {
-            let values = plan
-                .selectors
-                .iter()
-                .map(|selector| selector.evaluate(scope))
-                .collect::<Result<Vec<ValueCow<'_>>>>()?;
+            let values = evaluate_all(&plan.selectors, scope)?;
             let mut text = Vec::new();
             json::write_object(
                 plan.selected.iter().zip(&values).map(|(spec, value)| (&*spec.name, &spec.column_type, value.view())),

@@ -38,30 +38,15 @@ enum Clustering {
 
 pub async fn select(request: &Request<'_>, plan: &SelectPlan, bound: &Bound) -> Result<Rows> {
     require!(request.options.consistency != Consistency::Any, "ANY ConsistencyLevel is only supported for writes");
-    let (table, scope) = (&*plan.table, Scope::of(bound));
-    let keys = Keys { table, restrictions: &plan.restrictions, scope };
-    let named = (!plan.restrictions.partition.is_empty()).then(|| keys.partitions()).transpose()?;
-    let mut made = Vec::new();
-    if let Storage::System(_) = table.storage {
-        let only = named.as_deref().filter(|keys| keys.len() == 1).and_then(|keys| keys[0][0].as_str());
-        made = source::system_rows(table, &request.adapter.schemas(), request.options.address, only)?;
-    }
-    let partition =
-        |values| RowPartition::new(&table.container, values).map(RowPartition::into_partition).map_err(key_refused);
-    let partitions = named.map(|keys| keys.into_iter().map(partition).collect::<Result<_>>()).transpose()?;
-    let mut filters = keys.filters()?;
-    let condition = if plan.uses_index { source::index_condition(table, &filters) } else { Condition::Always };
-    for test in &plan.view_filters {
-        filters.push(test.bind(&scope)?);
-    }
-    let is_gettable = partitions.is_some() && matches!(table.storage, Storage::Rows) && plan.feed_start.is_none();
-    let mut rows =
-        if is_gettable && plan.restrictions.names_rows(table) { keys.clusterings()? } else { SmallVec::new() };
-    let clustering =
-        if rows.len() == 1 { Clustering::Row(rows.remove(0)) } else { Clustering::Ranges(keys.clustering_ranges()?) };
-    let selected = Selected { partitions, tokens: keys.token_range()?, clustering, filters };
-    let condition = Condition::all([condition, clustering_condition(plan, &keys, &selected)?]);
-
+    let table = &*plan.table;
+    let keys = Keys { table, restrictions: &plan.restrictions, scope: Scope::of(bound) };
+    let selected = Selected::bind(plan, &keys)?;
+    let condition = selected.index_condition(plan, &keys)?;
+    let made = match table.storage {
+        Storage::System(rows) => source::system_rows(rows, &keys, &request.adapter.schemas(), request.options.address)?,
+        _ => Vec::new(),
+    };
+    // Cassandra does not refuse to page what it can see is empty.
     let selects_nothing = matches!(&selected.clustering, Clustering::Ranges(ranges) if ranges.is_empty());
     let page_size = request.options.page_size.filter(|_| !selects_nothing || !matches!(plan.grouping, Grouping::None));
 
@@ -70,7 +55,7 @@ pub async fn select(request: &Request<'_>, plan: &SelectPlan, bound: &Bound) -> 
             return feed::page(reader, plan, &selected, bound, request.options);
         }
         let resume = request.options.paging_state.as_deref().map(Resume::decode).transpose()?;
-        let source = Source { reader, table, condition: condition.clone(), made: &made };
+        let source = Source { reader, table, condition: condition.clone(), fields: plan.fields.as_ref(), made: &made };
         let page = Page::new(reader, plan, bound, page_size, resume.as_ref())?;
         let mut walk = Walk {
             plan,
@@ -89,16 +74,40 @@ pub async fn select(request: &Request<'_>, plan: &SelectPlan, bound: &Bound) -> 
     request.store.read(request.budget, read).await
 }
 
-/// Across partitions, an index of a clustering column also helps where its test narrows the keys.
-fn clustering_condition(plan: &SelectPlan, keys: &Keys<'_>, selected: &Selected<'_>) -> Result<Condition> {
-    if !plan.uses_index || selected.partitions.is_some() {
-        return Ok(Condition::Always);
+impl<'a> Selected<'a> {
+    fn bind(plan: &'a SelectPlan, keys: &Keys<'a>) -> Result<Selected<'a>> {
+        let table = &*plan.table;
+        let partition =
+            |values| RowPartition::new(&table.container, values).map(RowPartition::into_partition).map_err(key_refused);
+        let named = (!plan.restrictions.partition.is_empty()).then(|| keys.partitions()).transpose()?;
+        let partitions = named.map(|keys| keys.into_iter().map(partition).collect::<Result<_>>()).transpose()?;
+        let mut filters = keys.filters()?;
+        for test in &plan.view_filters {
+            filters.push(test.bind(&keys.scope)?);
+        }
+        let is_gettable = partitions.is_some() && matches!(table.storage, Storage::Rows) && plan.feed_start.is_none();
+        let mut rows =
+            if is_gettable && plan.restrictions.names_rows(table) { keys.clusterings()? } else { SmallVec::new() };
+        let clustering = if rows.len() == 1 {
+            Clustering::Row(rows.remove(0))
+        } else {
+            Clustering::Ranges(keys.clustering_ranges()?)
+        };
+        Ok(Selected { partitions, tokens: keys.token_range()?, clustering, filters })
     }
-    let tests = plan.restrictions.clustering.iter().map(|test| test.bind(&keys.scope));
-    Ok(source::index_condition(&plan.table, &tests.collect::<Result<Vec<_>>>()?))
-}
 
-impl Selected<'_> {
+    /// Across partitions, an index of a clustering column also helps where its test narrows the keys.
+    fn index_condition(&self, plan: &'a SelectPlan, keys: &Keys<'a>) -> Result<Condition> {
+        if !plan.uses_index {
+            return Ok(Condition::Always);
+        }
+        let clustering = plan.restrictions.clustering.iter().filter(|_| self.partitions.is_none());
+        let clustering = clustering.map(|test| test.bind(&keys.scope)).collect::<Result<Vec<_>>>()?;
+        Ok(Condition::all(
+            self.filters.iter().chain(&clustering).filter_map(|test| source::index_condition(&plan.table, test)),
+        ))
+    }
+
     /// Whether a row that came from anywhere in the table has one of the selected clustering keys.
     pub fn has_clustering_of(&self, row: &Found) -> bool {
         let Clustering::Ranges(ranges) = &self.clustering else { return true };
@@ -111,7 +120,8 @@ impl Selected<'_> {
 
     /// Offers a row, or a head by itself, to the page if it passes the filters.
     pub fn offer(&self, page: &mut Page<'_>, plan: &SelectPlan, row: &Found, head: Option<&Item>) -> Result<Flow> {
-        let values = if plan.reads_columns { row_values(&plan.table, head, Some(row.body())) } else { SmallVec::new() };
+        let only_counts = plan.fields.as_ref().is_some_and(Vec::is_empty);
+        let values = if only_counts { SmallVec::new() } else { row_values(&plan.table, head, Some(row.body())) };
         if self.filters.iter().all(|filter| filter.passes(&plan.table, &values)) {
             page.accept(row, head, &values)
         } else {

@@ -5,13 +5,15 @@ use std::ops::Bound;
 
 use orrery_core::identity::ID;
 use orrery_core::query::{Condition, Interval, Position, Query};
-use orrery_core::value::{Record, RecordRef, ValueRef};
+use orrery_core::value::{Record, RecordRef, Value, ValueRef};
 use orrery_core::{ByteRange, Item, Key, Reader, row};
 use smallvec::SmallVec;
 
+use crate::catalog::system::SystemRows;
 use crate::catalog::{Role, Schemas, Storage, Table, index};
 use crate::error::{Error, Result};
 use crate::language::ast::Operator;
+use crate::language::plan::Keys;
 use crate::language::plan::restrictions::indexes_for;
 use crate::language::plan::test::{BoundTest, Target};
 
@@ -84,6 +86,8 @@ pub struct Source<'a> {
     pub table: &'a Table,
     /// What secondary indexes can select. Rows that are read by it come without their heads.
     pub condition: Condition,
+    /// The only fields that are read, if that is known. Then, too, rows come without their heads.
+    pub fields: Option<&'a Vec<String>>,
     /// For a system table: all its rows that may be wanted, in order.
     pub made: &'a [Found],
 }
@@ -104,11 +108,12 @@ impl<'a> Source<'a> {
                 let rows = self.made.iter().filter(move |row| keys.contains(row.key())).cloned().map(Ok);
                 if reverse { Box::new(rows.rev()) } else { Box::new(rows) }
             }
-            _ if self.condition == Condition::Always => {
+            _ if self.condition == Condition::Always && self.fields.is_none() => {
                 Box::new(reader.rows(&table.container, None, &keys, reverse)?.map(stored))
             }
             _ => {
-                let query = Query { keys: Some(keys), condition: self.condition.clone(), reverse, ..Query::default() };
+                let (condition, fields) = (self.condition.clone(), self.fields.cloned());
+                let query = Query { keys: Some(keys), condition, fields, reverse, ..Query::default() };
                 Box::new(reader.query(&table.container, &query, &Position::default())?.items.map(stored))
             }
         })
@@ -123,40 +128,30 @@ fn viewed(view: &Table, rows: Vec<Item>, keys: &ByteRange, reverse: bool) -> Vec
     rows
 }
 
-/// The rows of a system table, in order. `partition` is the first value of the only partition key that is wanted.
-pub fn system_rows(
-    table: &Table,
-    schemas: &Schemas,
-    address: SocketAddr,
-    partition: Option<&str>,
-) -> Result<Vec<Found>> {
-    let Storage::System(rows) = table.storage else { return Ok(Vec::new()) };
-    let keyed = rows
-        .make(schemas, address, partition)
-        .into_iter()
-        .map(|row| Ok(Found::Made(table.container.key_of(row.view())?.into(), row)));
-    let mut rows = keyed.collect::<Result<Vec<_>>>()?;
+/// The rows of a system table that may be wanted, in order.
+pub fn system_rows(rows: SystemRows, keys: &Keys<'_>, schemas: &Schemas, address: SocketAddr) -> Result<Vec<Found>> {
+    let named = keys.partitions()?;
+    let only = if let [key] = &named[..] { key.first().and_then(Value::as_str) } else { None };
+    let keyed = |row: Record| Ok(Found::Made(keys.table.container.key_of(row.view())?.into(), row));
+    let mut rows = rows.make(schemas, address, only).into_iter().map(keyed).collect::<Result<Vec<_>>>()?;
     rows.sort_by(|left, right| left.key().cmp(right.key()));
     Ok(rows)
 }
 
-/// What the table's secondary indexes can make of the tests.
-pub fn index_condition(table: &Table, tests: &[BoundTest<'_>]) -> Condition {
-    let condition = |bound: &BoundTest<'_>| {
-        let column = &table.columns[bound.test.columns.start];
-        // No index holds a head, so none can find a partition that has only static cells.
-        let needs_heads = table.has_statics() && matches!(column.role, Role::Partition | Role::Static);
-        let index = indexes_for(table, bound.test, bound.test.columns.start).next();
-        let index = index.filter(|_| !needs_heads && !matches!(bound.test.target, Target::Tuple))?;
-        let value = bound.values[0].view();
-        let key = if let Target::Element(_) = bound.test.target { bound.key.view() } else { value };
-        let term = index::ColumnTerms::new(&column.stored, index).term(key, value);
-        let interval = match bound.test.operator {
-            Operator::Less | Operator::LessOrEqual => Interval::Range(Bound::Unbounded, Bound::Included(term)),
-            Operator::Greater | Operator::GreaterOrEqual => Interval::Range(Bound::Included(term), Bound::Unbounded),
-            _ => Interval::Equal(term),
-        };
-        Some(Condition::Terms(index.name.clone(), vec![interval]))
+/// What one of the table's secondary indexes can make of the test.
+pub fn index_condition(table: &Table, bound: &BoundTest<'_>) -> Option<Condition> {
+    let column = &table.columns[bound.test.columns.start];
+    // No index holds a head, so none can find a partition that has only static cells.
+    let needs_heads = table.has_statics() && matches!(column.role, Role::Partition | Role::Static);
+    let index = indexes_for(table, bound.test, bound.test.columns.start).next();
+    let index = index.filter(|_| !needs_heads && !matches!(bound.test.target, Target::Tuple))?;
+    let value = bound.values[0].view();
+    let key = if let Target::Element(_) = bound.test.target { bound.key.view() } else { value };
+    let term = index::ColumnTerms::new(&column.stored, index).term(key, value);
+    let interval = match bound.test.operator {
+        Operator::Less | Operator::LessOrEqual => Interval::Range(Bound::Unbounded, Bound::Included(term)),
+        Operator::Greater | Operator::GreaterOrEqual => Interval::Range(Bound::Included(term), Bound::Unbounded),
+        _ => Interval::Equal(term),
     };
-    Condition::all(tests.iter().filter_map(condition))
+    Some(Condition::Terms(index.name.clone(), vec![interval]))
 }

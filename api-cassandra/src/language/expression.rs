@@ -109,7 +109,7 @@ impl Expr {
             Expr::Call(function, arguments) => {
                 let is_unset = arguments.iter().any(|argument| argument.is_unset(scope.bound));
                 require!(!is_unset, "Invalid unset value for argument in call to function {}", function.name);
-                let values = arguments.iter().map(|argument| argument.evaluate(scope)).collect::<Result<Vec<_>>>()?;
+                let values = evaluate_all(arguments, scope)?;
                 function.call(&values.iter().map(ValueCow::view).collect::<Vec<_>>())
             }
             Expr::Field(record, position) => {
@@ -128,6 +128,19 @@ impl Expr {
     }
 }
 
+/// Evaluates the parts of something. A short term can repeat a large value many times, so their size is bounded.
+pub fn evaluate_all<'a>(parts: &'a [Expr], scope: &Scope<'a>) -> Result<Vec<ValueCow<'a>>> {
+    const MAX_BYTES: usize = 2 * orrery_core::MAX_ITEM_BYTES;
+    let (mut values, mut bytes) = (Vec::with_capacity(parts.len()), 0);
+    for part in parts {
+        let value = part.evaluate(scope)?;
+        bytes += value.view().size_bytes();
+        require!(bytes <= MAX_BYTES, "A computed value may take at most {MAX_BYTES} bytes");
+        values.push(value);
+    }
+    Ok(values)
+}
+
 fn compound<'a>(column_type: &ColumnType, parts: &'a [Expr], scope: &Scope<'a>) -> Result<Value> {
     if let Some(at) = parts.iter().position(|part| part.is_unset(scope.bound)) {
         match column_type {
@@ -138,7 +151,7 @@ fn compound<'a>(column_type: &ColumnType, parts: &'a [Expr], scope: &Scope<'a>) 
             _ => refuse!("unset value is not supported inside a {}", Cql(column_type).family()),
         }
     }
-    let values = parts.iter().map(|part| part.evaluate(scope).map(ValueCow::into_value)).collect::<Result<Vec<_>>>()?;
+    let values: Vec<_> = evaluate_all(parts, scope)?.into_iter().map(ValueCow::into_value).collect();
     Ok(match column_type {
         ColumnType::Tuple(_) => values.into(),
         ColumnType::Record { shape, .. } => shape.assemble(values),

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use crate::error::{Error, Result};
 
+const MAX_TOKENS: usize = 1_000_000;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     /// A keyword or an unquoted name.
@@ -65,6 +67,8 @@ pub fn tokenize(source: &str) -> Result<Vec<Token<'_>>> {
         } else if rest.is_empty() {
             tokens.push(Token { kind: Kind::End, text: "<EOF>", offset });
             return Ok(tokens);
+        } else if tokens.len() == MAX_TOKENS {
+            return Err(error_at(source, offset, &format!("a statement may have at most {MAX_TOKENS} tokens")));
         } else {
             let (kind, length) = scan(rest).map_err(|message| error_at(source, offset, &message))?;
             tokens.push(Token { kind, text: &rest[..length], offset });

@@ -58,7 +58,7 @@ fn any_write() -> impl Strategy<Value = Write> {
     prop_oneof![
         2 => (0..ROWS).prop_map(|row| Write::Cell(Place::Marker(row), Some(0))),
         4 => (0..ROWS, value()).prop_map(|(row, value)| Write::Cell(Place::Value(row), value)),
-        4 => (0..ROWS, 0..3, value()).prop_map(|(row, member, kept)| Write::Cell(Place::Member(row, member), kept.and(Some(member)))),
+        4 => (0..ROWS, 0..3, value()).prop_map(|(row, at, kept)| Write::Cell(Place::Member(row, at), kept.map(|_| at))),
         2 => value().prop_map(|value| Write::Cell(Place::Static, value)),
         1 => (0..ROWS).prop_map(Write::ClearSet),
         1 => (0..ROWS).prop_map(Write::DeleteRow),
@@ -198,8 +198,10 @@ fn rows_read_as_their_whole_history_says() {
     let config =
         ProptestConfig { cases: 150, rng_seed: proptest::test_runner::RngSeed::Fixed(5), ..Default::default() };
     let partitions = std::cell::Cell::new(0);
-    proptest!(config, |(writes in prop::collection::vec((any_write(), 0..8i64, prop::option::weighted(0.3, 1..3i64)), 1..30))| {
-        let partition = RowPartition::new(&fixture.container, [Value::I32(partitions.replace(partitions.get() + 1))]).unwrap();
+    let timed_write = (any_write(), 0..8i64, prop::option::weighted(0.3, 1..3i64));
+    proptest!(config, |(writes in prop::collection::vec(timed_write, 1..30))| {
+        let key = Value::I32(partitions.replace(partitions.get() + 1));
+        let partition = RowPartition::new(&fixture.container, [key]).unwrap();
         let now_seconds = || fixture.store.clock().now().seconds();
         let read = || fixture.transact(|transaction| found(transaction, &fixture.container, partition.partition()));
         let (start, mut history) = (now_seconds(), Vec::new());

@@ -174,13 +174,15 @@ pub fn check_key_type(name: &str, column_type: &ColumnType) -> Result<()> {
 fn check_clustering_order(clustering: &[String], order: &[(String, bool)]) -> Result<()> {
     if let Some((name, _)) = order.iter().find(|(name, _)| !clustering.contains(name)) {
         refuse!(
-            "Only clustering key columns can be defined in CLUSTERING ORDER directive: [{name}] are not clustering columns"
+            "Only clustering key columns can be defined in CLUSTERING ORDER directive: [{name}] are not \
+             clustering columns"
         );
     }
     require!(order.len() <= clustering.len(), "A column is repeated in the CLUSTERING ORDER directive");
     match clustering.iter().zip(order).find(|(column, (ordered, _))| *column != ordered) {
         Some((column, (ordered, _))) if order.iter().any(|(name, _)| name == column) => refuse!(
-            "The order of columns in the CLUSTERING ORDER directive must match that of the clustering columns ({column} must appear before {ordered})"
+            "The order of columns in the CLUSTERING ORDER directive must match that of the clustering columns \
+             ({column} must appear before {ordered})"
         ),
         Some((column, _)) => refuse!("Missing CLUSTERING ORDER for column {column}"),
         None => Ok(()),
@@ -241,7 +243,8 @@ fn add(
             && dropped.column_type.is_multi_cell() == column_type.is_multi_cell();
         require!(
             fits,
-            "Cannot add a column '{name}' of type {new}, incompatible with previously dropped column '{name}' of type {old}"
+            "Cannot add a column '{name}' of type {new}, incompatible with previously dropped column '{name}' \
+             of type {old}"
         );
         let [new, old] =
             [column.is_static, dropped.is_static].map(|is_static| if is_static { "STATIC" } else { "REGULAR" });

@@ -31,7 +31,7 @@ impl Editor<'_, '_> {
         require!(!base.is_view(), "Materialized views cannot be created against other materialized views");
         require!(!base.is_counter(), "Materialized views are not supported on counter tables");
         let selected = selected_fields(base, name, &definition.selectors)?;
-        let mut checker = Checker { table: base, types: self.keyspace.types(), markers: &mut [], aggregates: None };
+        let mut checker = Checker::new(base, self.keyspace.types(), &mut []);
         restrictions::check_relations(&mut checker, relations, Purpose::View)?;
         check_key(base, name, definition)?;
         check_table_name(name)?;

@@ -23,15 +23,23 @@ pub struct Marker {
     pub is_choices: bool,
 }
 
+/// A term that fails by itself is tried again with its receiver's type, so nesting could double the work each level.
+const MAX_STEPS: usize = 50_000;
+
 pub struct Checker<'a> {
     pub table: &'a Table,
-    pub types: TypeScope<'a>,
-    pub markers: &'a mut [Option<Marker>],
+    types: TypeScope<'a>,
+    markers: &'a mut [Option<Marker>],
+    steps: usize,
     /// The aggregate calls met so far; nothing where there may be none.
     pub aggregates: Option<Vec<(Aggregate, Expr)>>,
 }
 
-impl Checker<'_> {
+impl<'a> Checker<'a> {
+    pub fn new(table: &'a Table, types: TypeScope<'a>, markers: &'a mut [Option<Marker>]) -> Checker<'a> {
+        Checker { table, types, markers, steps: 0, aggregates: None }
+    }
+
     /// Checks a term that is given to `receiver`, which has the type `wanted`.
     pub fn term(&mut self, term: &Term, receiver: &str, wanted: &ColumnType) -> Result<Expr> {
         match term {
@@ -97,7 +105,8 @@ impl Checker<'_> {
             (Term::List(elements), ColumnType::Vector { dimensions, .. }) if elements.len() != *dimensions => {
                 let found = elements.len();
                 refuse!(
-                    "Invalid vector literal for {receiver} of type {}; expected {dimensions} elements, but given {found}",
+                    "Invalid vector literal for {receiver} of type {}; expected {dimensions} elements, but \
+                     given {found}",
                     Cql(wanted)
                 )
             }

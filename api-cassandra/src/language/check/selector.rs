@@ -2,7 +2,7 @@
 
 use orrery_core::schema::ColumnType;
 
-use super::Checker;
+use super::{Checker, MAX_STEPS};
 use crate::catalog::Role;
 use crate::error::{Result, invalid, refuse, require};
 use crate::language::ast::Term;
@@ -16,6 +16,8 @@ pub type Receiver<'a> = Option<(&'a str, &'a ColumnType)>;
 impl Checker<'_> {
     /// Checks a term and finds its type. The receiver only helps to choose among overloads.
     pub fn typed(&mut self, term: &Term, receiver: Receiver<'_>) -> Result<(Expr, ColumnType)> {
+        self.steps += 1;
+        require!(self.steps <= MAX_STEPS, "The statement has too many calls and selectors to check");
         match term {
             Term::Column(name) => {
                 let position = self.table.position(name)?;

@@ -70,7 +70,10 @@ impl Function {
             let packed = function.parameters[0].packed(arguments[0]);
             mapping::unpack(&function.returns, &packed).map_err(|_| {
                 let (name, value, target) = (&function.name, hex::encode(packed), Cql(&function.returns));
-                invalid!("In call to function system.{name}, value 0x{value} is not a valid binary representation for type {target}")
+                invalid!(
+                    "In call to function system.{name}, value 0x{value} is not a valid binary \
+                 representation for type {target}"
+                )
             })
         };
         Function::new(name, [from], to, body).seeing_null()

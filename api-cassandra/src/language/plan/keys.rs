@@ -26,10 +26,10 @@ pub struct Keys<'a> {
 }
 
 impl<'a> Keys<'a> {
-    /// Each partition key that is named, in the order of their values.
+    /// Each partition key that is named, in the order of their values. If none is, one without values.
     pub fn partitions(&self) -> Result<Combinations> {
         let partitions = self.combine(&self.restrictions.partition)?;
-        if let [column] = self.table.partition() {
+        if let ([column], [_]) = (self.table.partition(), &self.restrictions.partition[..]) {
             let is_empty = |key: &KeyValues| match key[0].view() {
                 ValueRef::String(text) => text.is_empty(),
                 value @ (ValueRef::Bytes(_) | ValueRef::Tagged(_) | ValueRef::Sequence(_) | ValueRef::Record(_)) => {

@@ -115,6 +115,6 @@ impl Planner<'_> {
     ) -> Result<T> {
         let keyspace = self.schemas.keyspace(name.keyspace_or(self.keyspace)?)?;
         let table = keyspace.table(&name.name)?;
-        plan(&mut Checker { table, types: keyspace.types(), markers: &mut self.markers, aggregates: None }, table)
+        plan(&mut Checker::new(table, keyspace.types(), &mut self.markers), table)
     }
 }

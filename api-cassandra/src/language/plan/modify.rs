@@ -283,7 +283,8 @@ impl ModifyPlan {
             let aim = if self.deletes_rows() || self.writes(Role::Regular) { "delete" } else { "use IF condition on" };
             require!(
                 !is_range,
-                "DELETE statements must restrict all PRIMARY KEY columns with equality relations in order to {aim} non static columns"
+                "DELETE statements must restrict all PRIMARY KEY columns with equality relations in order to \
+                 {aim} non static columns"
             );
         }
         require!(!is_range || self.deletes_rows(), "Range deletions are not supported for specific columns");

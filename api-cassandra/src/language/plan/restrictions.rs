@@ -183,7 +183,8 @@ fn check_clustering_order(table: &Table, earlier: &[Test], test: &Test, purpose:
     };
     let (following, preceding) = (&table.columns[following].name, &table.columns[preceding].name);
     refuse!(
-        "{kind} column \"{following}\" cannot be restricted (preceding column \"{preceding}\" is restricted by a non-EQ relation)"
+        "{kind} column \"{following}\" cannot be restricted (preceding column \"{preceding}\" is restricted \
+         by a non-EQ relation)"
     )
 }
 
@@ -333,7 +334,8 @@ impl Restrictions {
             let missing = names(table, untested(&self.filters, table.positions(Role::Partition)));
             require!(missing.is_empty(), "Some partition key parts are missing: {missing}");
             refuse!(
-                "Only EQ and IN relation are supported on the partition key (unless you use the token() function) for {keyword} statements"
+                "Only EQ and IN relation are supported on the partition key (unless you use the token() \
+                 function) for {keyword} statements"
             );
         }
         let restricts_clustering = self.restricts(table, Role::Clustering);

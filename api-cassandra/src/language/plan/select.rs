@@ -38,8 +38,8 @@ pub struct SelectPlan {
     pub feed_start: Option<Expr>,
     /// Whether a partition with static cells and no rows reads as one row.
     pub shows_lone_statics: bool,
-    /// False if rows are only counted, and so need not be decoded.
-    pub reads_columns: bool,
+    /// The only stored fields that an aggregate over all partitions reads. The core can cache those.
+    pub fields: Option<Vec<String>>,
 }
 
 pub enum Grouping {
@@ -95,13 +95,10 @@ pub fn plan(checker: &mut Checker<'_>, table: &Arc<Table>, select: &Select) -> R
         }
         _ => refuse!("COSMOS_CHANGEFEED_START_TIME() takes one equality"),
     };
-    let view_filters = view_filters(checker)?;
-    let only_counts = matches!(grouping, Grouping::Whole)
-        && aggregates.iter().all(|(_, argument)| matches!(argument, Expr::Constant(_)));
     let plan = SelectPlan {
         table: table.clone(),
-        reads_columns: !only_counts || !restrictions.filters.is_empty() || !view_filters.is_empty(),
-        view_filters,
+        fields: None,
+        view_filters: view_filters(checker)?,
         shows_lone_statics: !restrictions.restricts(table, Role::Clustering)
             && !restrictions.restricts(table, Role::Regular),
         columns: Columns::new(if select.json {
@@ -123,7 +120,7 @@ pub fn plan(checker: &mut Checker<'_>, table: &Arc<Table>, select: &Select) -> R
         per_partition_limit,
         feed_start,
     };
-    plan.check().map(|()| plan)
+    plan.check().map(|()| SelectPlan { fields: plan.aggregated_fields(), ..plan })
 }
 
 fn selection(checker: &mut Checker<'_>, select: &Select) -> Result<Vec<(Expr, ColumnSpec)>> {
@@ -134,7 +131,7 @@ fn selection(checker: &mut Checker<'_>, select: &Select) -> Result<Vec<(Expr, Co
             .map(|(at, column)| (Expr::Column(at), table.spec(&column.name, column.column_type().clone())))
             .collect());
     }
-    require!(select.selectors.len() <= u16::MAX.into(), "Too many selectors");
+
     let selectors = select.selectors.iter().map(|(term, alias)| {
         let (expr, column_type) = checker.typed(term, None)?;
         let name = match (alias, &expr) {
@@ -298,6 +295,28 @@ impl SelectPlan {
             .iter()
             .chain(self.aggregates.iter().map(|(_, argument)| argument))
             .any(|selector| selector.mentions(&is_it))
+    }
+
+    fn aggregated_fields(&self) -> Option<Vec<String>> {
+        let mut terms = self.selectors.iter().chain(self.aggregates.iter().map(|(_, argument)| argument));
+        let needs_whole_rows =
+            self.table.has_statics() || terms.any(|term| term.mentions(&|part| matches!(part, Expr::CellTime(_))));
+        if needs_whole_rows
+            || self.aggregates.is_empty()
+            || !self.restrictions.partition.is_empty()
+            || self.table.is_view()
+        {
+            return None;
+        }
+        let is_read = |position: usize| {
+            let groups_by =
+                matches!(self.grouping, Grouping::Within(_)) && self.table.columns[position].role == Role::Clustering;
+            groups_by
+                || self.selects(position)
+                || self.restrictions.filters.iter().any(|test| test.columns.contains(&position))
+        };
+        let read = self.table.columns.iter().enumerate().filter(|(position, _)| is_read(*position));
+        Some(read.map(|(_, column)| column.stored.name.clone()).collect())
     }
 
     /// Whether the time that it takes is not bounded by the size of a page.
