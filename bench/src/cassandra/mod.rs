@@ -68,10 +68,10 @@ async fn start_servers(bench: &Bench, durability: Durability, alone: bool) -> Re
         servers.push(bench.start("Cassandra 5.0", Role::Peer, launch).await?);
     }
     let column = |(name, field): (&str, Field)| match field {
-        Field::Bool(_) => format!("{name} boolean"),
-        Field::Int(_) => format!("{name} int"),
-        Field::Float(_) => format!("{name} double"),
-        Field::Text(_) => format!("{name} text"),
+        Field::Bool(_) => format!("\"{name}\" boolean"),
+        Field::Int(_) => format!("\"{name}\" int"),
+        Field::Float(_) => format!("\"{name}\" double"),
+        Field::Text(_) => format!("\"{name}\" text"),
     };
     let columns = Item(0).fields().map(column).collect::<Vec<_>>().join(", ");
     for server in &servers {
@@ -88,7 +88,7 @@ async fn start_servers(bench: &Bench, durability: Durability, alone: bool) -> Re
 }
 
 fn insert_item() -> String {
-    let names: Vec<_> = Item(0).fields().map(|(name, _)| name).collect();
+    let names: Vec<_> = Item(0).fields().map(|(name, _)| format!("\"{name}\"")).collect();
     format!("INSERT INTO bench.items (id, {}) VALUES (?{})", names.join(", "), ", ?".repeat(names.len()))
 }
 
