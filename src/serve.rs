@@ -62,6 +62,7 @@ pub async fn run(settings: &Settings) -> Result<()> {
         settings.ready_file.iter().try_for_each(|path| write_ready_file(path, &context, &invitations))
     });
     if outcome.is_ok() {
+        keep_freed_memory();
         stop.await;
         if let Some(path) = &settings.ready_file {
             let _ = std::fs::remove_file(path);
@@ -71,6 +72,13 @@ pub async fn run(settings: &Settings) -> Result<()> {
     server.stop().await;
     context.store.close().await;
     outcome
+}
+
+/// Writes free and refill large buffers every second or so. Pages given back in between must be zeroed again, which
+/// took an eighth of the time of indexed writes.
+fn keep_freed_memory() {
+    const MILLISECONDS: std::ffi::c_long = 10_000;
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, MILLISECONDS);
 }
 
 /// Raises the limit on open files as far as it may go, and fits the number of connections under it.
