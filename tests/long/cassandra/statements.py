@@ -22,6 +22,7 @@ VALUES = {
         f"{start}-1000-{end}00-000000000000" for start in ["ffffffff-0000", "00000000-0001"] for end in ["7f", "80"]
     ],
     "frozen<list<int>>": ["[]", "[1]", "[1, -2]", "[2]"],
+    # Cassandra 5.0.9 fails on the empty map in a descending column.
     "frozen<map<int, text>>": ["{-1: ''}", "{1: 'a'}", "{2: 'a', 1: 'b'}"],
     "tuple<int, text>": ["(1, 'a')", "(1, null)", "(null, 'z')", "(2, '')"],
     "frozen<pair>": ["{a: 1}", "{a: 1, b: 'x'}", "{b: 'x'}"],
