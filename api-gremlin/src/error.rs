@@ -26,6 +26,8 @@ pub enum Fault {
     NeedsGraph,
     /// Likewise for a `ttl` in a graph whose elements cannot expire yet.
     NeedsExpiry,
+    /// Likewise for a read that turns out to need a thread of its own.
+    NeedsThread,
     Exists,
     Conflict,
     TimedOut,
@@ -97,7 +99,7 @@ impl Error {
             Fault::Conflict => (596, 412, "PreconditionFailedException"),
             Fault::TimedOut => (598, 1009, "GraphTimeoutException"),
             Fault::TooLarge => (500, 1003, "GraphResourceLimitException"),
-            Fault::Unavailable => (500, 500, "InternalServerErrorException"),
+            Fault::Unavailable | Fault::NeedsThread => (500, 500, "InternalServerErrorException"),
         };
         Status { code, cosmos_code, cosmos_exception }
     }

@@ -36,6 +36,7 @@ ANSWERS = {
     "g.V().values('lang').fold().merge(['rust']).order(local)": [["java", "rust"]],
     "g.inject('2024-02-28').asDate().dateAdd(day, 2).asString()": ["2024-03-01T00:00:00Z"],
     "g.V().repeat(both()).times(200).dedup().count()": [6],
+    "g.V().group().by(label).by(out('created').dedup().count())": [{"person": 2, "software": 0}],
     "g.V().sample(4).dedup().count()": [4],
     "g.withStrategies(new SubgraphStrategy(edges: has('weight', 1.0))).V(1).out().path().count(local)": [2],
 }

@@ -35,8 +35,6 @@ pub struct Delivery {
     responder: Responder,
     waiting: Vec<Batch>,
     last: Batch,
-    /// Whether the latest run ended by [`Overflow::Stop`].
-    pub has_overflowed: bool,
 }
 
 impl Delivery {
@@ -50,14 +48,12 @@ impl Delivery {
             started: Instant::now(),
             waiting: Vec::new(),
             last: Batch::default(),
-            has_overflowed: false,
         }
     }
 
     /// Begins a run, forgetting the results of any earlier one.
     pub fn collector(&mut self, batch_size: u32, wants_properties: bool, overflow: Overflow) -> Collector<'_> {
         self.waiting.clear();
-        self.has_overflowed = false;
         let results = self.responder.results(batch_size);
         let with_properties = wants_properties && results.shows_properties();
         Collector { delivery: self, results, with_properties, overflow, waiting_bytes: 0, held: Held::default() }
@@ -132,8 +128,7 @@ impl Collector<'_> {
             return Ok(());
         }
         if self.overflow == Overflow::Stop {
-            self.delivery.has_overflowed = true;
-            return Err(Error::new(Fault::TooLarge, "The results have to be streamed"));
+            return Err(Error::new(Fault::NeedsThread, "The results have to be streamed"));
         }
         self.waiting_bytes = 0;
         self.held.clear();

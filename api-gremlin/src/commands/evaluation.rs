@@ -65,7 +65,7 @@ pub async fn run_atomically(job: &Job, variables: &Variables, delivery: &mut Del
         match outcome.as_ref().map_err(Error::fault) {
             Err(Fault::NeedsGraph) => job.graph.create(&store).await?,
             Err(Fault::NeedsExpiry) => job.graph.enable_expiry(&store).await?,
-            Err(_) if delivery.has_overflowed => budget.expect_long(),
+            Err(Fault::NeedsThread) => budget.expect_long(),
             _ => return outcome,
         }
         budget.reset_usage(Default::default());
@@ -83,6 +83,7 @@ pub fn run(
 ) -> Result<Aftermath> {
     let (client, dialect) = (delivery.client.clone(), delivery.dialect);
     let graph = &mut Graph::new(access, container.clone(), dialect, &client.is_gone);
+    graph.is_inline = overflow == Overflow::Stop;
     let mut collector = delivery.collector(job.batch_size, job.wants_properties, overflow);
     let sink = &mut |result, bulk, graph: &mut Graph| collector.add(&result, bulk, graph).map(|()| true);
     let mut aftermath = Aftermath::default();

@@ -44,6 +44,8 @@ pub struct Graph<'a> {
     /// `None` for a graph that no one has written to yet, which reads as empty.
     container: Option<Arc<Container>>,
     dialect: Dialect,
+    /// Whether the run holds up an async worker, and would be started again if it took long.
+    pub is_inline: bool,
     /// Set when the client has gone.
     is_abandoned: &'a AtomicBool,
     /// The two items that were used last, the later first. Steps that follow each other mostly look at the same
@@ -72,6 +74,7 @@ impl<'a> Graph<'a> {
             access,
             container,
             dialect,
+            is_inline: false,
             is_abandoned,
             recent: [None, None],
             partial: None,
@@ -212,7 +215,7 @@ impl<'a> Graph<'a> {
         &mut self,
         element: &Object,
         key: &str,
-        mut accept: impl FnMut(&Object) -> bool,
+        accept: impl FnMut(&Object) -> bool,
     ) -> Result<Option<Object>> {
         if matches!(element, Object::Property(_) | Object::Element(_)) || self.system_properties.contains(&key) {
             return Ok(self
@@ -224,7 +227,7 @@ impl<'a> Graph<'a> {
         let field = mapping::field_of(key);
         let item = self.item_with(element, &field)?;
         let Some(field) = item.body().get(&field) else { return Ok(None) };
-        Ok(mapping::values(Kind::of(item), field).map(mapping::from_stored).find(|value| accept(value)))
+        Ok(mapping::find_value(Kind::of(item), field, accept))
     }
 
     /// The properties that have one of `keys`; all of them if there are no keys.

@@ -10,12 +10,13 @@ use orrery_core::{Container, Item};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Access, Graph, Kind, handle_of};
-use crate::error::Result;
+use crate::error::{Error, Fault, Result};
 use crate::mapping::{self, DEFAULT_LABEL, PROPERTY_VALUE};
 use crate::object::{Comparison, Object, Predicate, Text, TextTest};
 
 /// The classes that may show in Gremlin as another.
 const FOREIGN: ClassSet = ClassSet::of(&[Class::ObjectId, Class::Tagged]);
+const MOST_ITEMS_INLINE: u64 = 2_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Subject {
@@ -62,6 +63,9 @@ pub struct Cursor {
 impl Graph<'_> {
     /// The cursor sees the graph as it is now, so a traversal never finds what it adds meanwhile.
     pub fn search(&mut self, search: &Search) -> Result<Cursor> {
+        if self.is_inline && self.is_long(search)? {
+            return Err(Error::new(Fault::NeedsThread, "The search is too long to run inline"));
+        }
         let conditions = search.tests.iter().map(|test| self.condition(search.kind, test));
         let keys = search.keys.as_ref().filter(|_| matches!(self.access, Access::Read(_)) && !self.is_tabular());
         let fields =
@@ -70,6 +74,13 @@ impl Graph<'_> {
             search.kind,
             Query { condition: Condition::all(conditions), fields, limit: search.limit, ..Query::default() },
         )
+    }
+
+    /// Whether it reads much of a large graph. Knowing that at once saves the inline attempt.
+    fn is_long(&self, search: &Search) -> Result<bool> {
+        let is_broad = search.limit.is_none() && search.tests.iter().all(|test| test.subject == Subject::Label);
+        let Some(container) = self.container.as_ref().filter(|_| is_broad) else { return Ok(false) };
+        Ok(self.access.reader().stats(container)?.items > MOST_ITEMS_INLINE)
     }
 
     fn select(&self, kind: Kind, mut query: Query) -> Result<Cursor> {

@@ -101,11 +101,17 @@ pub fn entries(field: ValueRef<'_>) -> Option<SequenceRef<'_>> {
     field.as_sequence().filter(|entries| entries.get(0).is_some_and(|first| first.get(PROPERTY_VALUE).is_some()))
 }
 
-/// The values of the properties in one field. Null is no value.
-pub fn values(kind: Kind, field: ValueRef<'_>) -> impl Iterator<Item = ValueRef<'_>> {
-    let entries = entries(field).filter(|_| kind == Kind::Vertex);
-    let listed = entries.into_iter().flat_map(SequenceRef::iter).filter_map(|entry| entry.get(PROPERTY_VALUE));
-    listed.chain(entries.is_none().then_some(field)).filter(|value| !matches!(value, ValueRef::Null))
+/// The first value in one field that `accept`s. Null is no value.
+#[inline]
+pub fn find_value(kind: Kind, field: ValueRef<'_>, mut accept: impl FnMut(&Object) -> bool) -> Option<Object> {
+    let mut accepted = |value| Some(from_stored(value)).filter(|value| !value.is_null() && accept(value));
+    let Some(mut entries) = field.as_sequence().filter(|_| kind == Kind::Vertex).map(SequenceRef::iter) else {
+        return accepted(field);
+    };
+    match entries.next().and_then(|first| first.get(PROPERTY_VALUE)) {
+        None => accepted(field),
+        Some(first) => accepted(first).or_else(|| entries.find_map(|entry| accepted(entry.get(PROPERTY_VALUE)?))),
+    }
 }
 
 /// The id of a vertex property that has none stored.

@@ -87,18 +87,33 @@ impl Graph {
         Graph { vertices: (0..count).map(vertex).collect(), edges: (0..edges).map(edge).collect() }
     }
 
-    /// Pairs of airports' codes, the second at most three routes from the first.
+    /// Pairs of airports' codes, with at least two ways of up to three routes from the first to the second. There have
+    /// to be two, because TinkerPop's `limit(1)` goes on to a second result, however long that takes.
     pub fn journeys(&self, count: u64) -> Vec<[&str; 2]> {
         let mut onward = vec![Vec::new(); self.vertices.len()];
         self.edges.iter().filter(|edge| edge.label == "route").for_each(|edge| onward[edge.ends[0]].push(edge.ends[1]));
         let journey = |number: u64| {
             let start = scatter(number, onward.len() as u64) as usize;
-            let hop = |from: usize, turn| {
-                onward[from].get(scatter(number << 2 | turn, onward[from].len() as u64) as usize).copied()
-            };
-            let end = (1..=3).try_fold(start, hop).filter(|end| *end != start)?;
+            let mut ways = vec![0_u32; onward.len()];
+            count_ways(&onward, &mut vec![start], &mut ways);
+            let ends: Vec<usize> = (0..ways.len()).filter(|end| ways[*end] >= 2).collect();
+            let end = *ends.get(scatter(!number, ends.len() as u64) as usize)?;
             Some([start, end].map(|at| self.vertices[at].code.as_str()))
         };
         (0..10 * count).filter_map(journey).take(count as usize).collect()
+    }
+}
+
+/// Counts for each vertex the ways to it that go on from `path` and visit no vertex twice.
+fn count_ways(onward: &[Vec<usize>], path: &mut Vec<usize>, ways: &mut [u32]) {
+    for next in &onward[path[path.len() - 1]] {
+        if !path.contains(next) {
+            ways[*next] += 1;
+            if path.len() < 3 {
+                path.push(*next);
+                count_ways(onward, path, ways);
+                path.pop();
+            }
+        }
     }
 }

@@ -69,6 +69,9 @@ pub fn optimize(steps: Vec<Step>, settings: &Settings, tracks_paths: bool) -> Ve
             }
             _ => continue,
         };
+        if matches!(steps[at].hint, Hint::Hop(HopMode::Distinct)) {
+            steps[at + 1].hint = Hint::AlreadyDistinct;
+        }
     }
     steps
 }

@@ -20,7 +20,7 @@ pub struct Step {
     pub is_exempt: bool,
 }
 
-/// What the optimizer knows of the steps that follow.
+/// What the optimizer knows of the steps around one.
 #[derive(Clone, Debug, Default)]
 pub enum Hint {
     #[default]
@@ -33,6 +33,8 @@ pub enum Hint {
         at_most: Option<u64>,
     },
     Hop(HopMode),
+    /// The hop before this `dedup()` gives each vertex once.
+    AlreadyDistinct,
     /// No more than this many traversers are taken.
     AtMost(u64),
 }

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::Built;
 use super::select::Span;
 use crate::error::{Error, Fault, Result};
-use crate::language::plan::{Builder, Step, prefix_form};
+use crate::language::plan::{Builder, Hint, Step, prefix_form};
 use crate::language::traversal::{By, Context, Held, Operator, Traverser, Upstream, operators};
 use crate::object::{Bytecode, Instruction, Object, Predicate, Set};
 
@@ -139,6 +139,12 @@ pub fn dedup(builder: &mut Builder, step: &Step) -> Built {
     let (is_local, labels) = step.scoped_args();
     if is_local {
         return operators::convert(|object| Ok(object.unfolded().iter().cloned().collect::<Set>().into()));
+    }
+    if matches!(step.hint, Hint::AlreadyDistinct) {
+        return operators::filter(|traverser, _| {
+            traverser.bulk = 1;
+            Ok(true)
+        });
     }
     let labels = step.names(labels)?.into_iter().map(Object::from).collect();
     Ok(Box::new(Dedup { labels, by: builder.only_by(step)?, seen: HashSet::default(), held: Held::default() }))

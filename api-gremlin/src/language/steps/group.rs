@@ -3,7 +3,7 @@
 use super::Built;
 use super::reduce::{accumulator_of, recorder, reduce_into};
 use crate::error::{Error, Result};
-use crate::language::plan::{Builder, Step};
+use crate::language::plan::{Builder, Hint, Step};
 use crate::language::traversal::{Accumulator, By, Context, Grouping, Pipeline, SideEffect, Traverser, operators};
 use crate::object::{Object, Text};
 
@@ -117,7 +117,7 @@ fn plan_value(builder: &mut Builder, step: &Step, by: &[Object]) -> Result<(Valu
             Grouping::new(Some(Accumulator::fold()), Pipeline::default()),
         ));
     };
-    let steps = builder.steps(traversal)?;
+    let mut steps = builder.steps(traversal)?;
     // These gather traversers too, but only to hand them on unchanged.
     let passes_all = |step: &Step| match step.name.as_str() {
         "barrier" | "aggregate" | "subgraph" => true,
@@ -128,6 +128,10 @@ fn plan_value(builder: &mut Builder, step: &Step, by: &[Object]) -> Result<(Valu
         let grouping = Grouping::new(Some(Accumulator::Latest(None)), Pipeline::default());
         return Ok((Value::Latest(builder.child_of_steps(&steps)?), grouping));
     };
+    // The hop before the cut sees one traverser at a time, and so cannot tell what is distinct in a group.
+    if matches!(steps[cut].hint, Hint::AlreadyDistinct) {
+        steps[cut].hint = Hint::None;
+    }
     let accumulator = if steps[cut].labels.is_empty() { accumulator_of(builder, &steps[cut])? } else { None };
     let finisher = builder.child_of_steps(&steps[cut + usize::from(accumulator.is_some())..])?;
     Ok((Value::Stream(builder.child_of_steps(&steps[..cut])?), Grouping::new(accumulator, finisher)))
