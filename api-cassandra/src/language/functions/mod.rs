@@ -72,7 +72,7 @@ impl Function {
                 let (name, value, target) = (&function.name, hex::encode(packed), Cql(&function.returns));
                 invalid!(
                     "In call to function system.{name}, value 0x{value} is not a valid binary \
-                 representation for type {target}"
+                     representation for type {target}"
                 )
             })
         };
