@@ -96,6 +96,13 @@ def test_a_refused_condition_shows_what_it_saw(run):
     assert run("DELETE FROM t WHERE p = 1 AND c = 2 IF EXISTS") == [(False,)]
 
 
+def test_a_refused_static_condition_shows_the_first_row_that_was_read(run):
+    run("UPDATE t SET s = 2, v = 1 WHERE p = 1 AND c = 1")
+    guard, write = "UPDATE t SET s = 3 WHERE p = 1 IF s = 1", "UPDATE t SET v = 9 WHERE p = 1 AND c = 5"
+    assert run(f"BEGIN BATCH {guard} APPLY BATCH") == [(False, 1, None, 2)]
+    assert run(f"BEGIN BATCH {guard}; {write} APPLY BATCH") == [(False, 1, 1, 2)]
+
+
 def test_of_concurrent_conditional_writes_one_wins(cql, run):
     claim = cql.prepare("UPDATE t SET v = ? WHERE p = 1 AND c = 1 IF v = null")
     results = execute_concurrent_with_args(cql, claim, [[number] for number in range(64)], concurrency=64)

@@ -125,11 +125,12 @@ pub fn refusal(reader: &Reader, mutations: &[Mutation<'_>], is_batch: bool) -> R
         return Ok(None);
     }
 
-    // Cassandra shows only what it read: the tested columns, and all those of a kind that is written conditionally.
+    // Cassandra shows only what it read: the tested columns, the regular ones if any statement names a row, and the
+    // static ones if a conditional statement writes one.
     let is_read = |position: usize| {
         let is_written = |mutation: &Mutation<'_>| match table.columns[position].role {
             Role::Static => mutation.plan.writes(Role::Static),
-            Role::Regular => !mutation.rows.is_empty(),
+            Role::Regular => mutations.iter().any(|any| !any.rows.is_empty()),
             _ => true,
         };
         conditional()
