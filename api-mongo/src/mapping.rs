@@ -33,14 +33,20 @@ const MAX_EXPANSION: usize = 10;
 /// BSON ends a name with a NUL, so one inside a name shows as its picture.
 const NUL_PICTURE: &str = "\u{2400}";
 
+/// Nearly every name is its own stored form, which its first byte tells.
+#[inline]
+fn may_be_mapped(name: &str) -> bool {
+    matches!(name.as_bytes().first(), Some(b'~' | b'_'))
+}
+
 #[inline]
 pub fn shown_name(stored: &str) -> Cow<'_, str> {
-    NAMING.show(stored)
+    if may_be_mapped(stored) { NAMING.show(stored) } else { stored.into() }
 }
 
 #[inline]
 pub fn stored_name(shown: &str) -> Cow<'_, str> {
-    NAMING.store(shown).expect("no name is reserved")
+    if may_be_mapped(shown) { NAMING.store(shown).expect("no name is reserved") } else { shown.into() }
 }
 
 pub fn stored_path(path: &FieldPath) -> Path {
@@ -52,14 +58,19 @@ pub fn shown_path(path: &Path) -> FieldPath {
     FieldPath(steps.map(|(index, step)| if index == 0 { shown_name(step).into() } else { step.into() }).collect())
 }
 
-#[inline]
-pub fn without_nul(name: &str) -> Cow<'_, str> {
-    if name.as_bytes().contains(&0) { name.replace('\0', NUL_PICTURE).into() } else { name.into() }
+#[cold]
+pub fn without_nul(name: &str) -> String {
+    name.replace('\0', NUL_PICTURE)
 }
 
 /// Whether BSON has a type for the value, and for everything in it.
 #[inline]
 pub fn is_native(value: ValueRef<'_>) -> bool {
+    matches!(value, ValueRef::String(_) | ValueRef::I32(_) | ValueRef::I64(_) | ValueRef::F64(_))
+        || is_wholly_native(value)
+}
+
+fn is_wholly_native(value: ValueRef<'_>) -> bool {
     match value {
         ValueRef::Record(record) => record.iter().all(|(_, field)| is_native(field)),
         ValueRef::Sequence(elements) => elements.iter().all(is_native),
@@ -104,7 +115,9 @@ pub fn show_body(body: RecordRef<'_>) -> Record {
 /// Writes an item's fields into an open BSON document.
 #[inline]
 pub fn write_body(body: RecordRef<'_>, writer: &mut BsonWriter) {
-    body.iter().for_each(|(name, value)| writer.field(&shown_name(name), value));
+    for (name, value) in body {
+        writer.field(&shown_name(name), value);
+    }
 }
 
 pub fn new_id() -> Value {

@@ -87,3 +87,16 @@ def test_only_start_after_goes_past_an_invalidate(items):
         items.watch(resume_after=token)
     with items.watch(start_after=token) as stream:
         assert next(stream)["fullDocument"] == {"_id": 1}
+
+
+def test_a_large_event_is_split_and_resumes_between_its_fragments(db):
+    items = db.create_collection("items", changeStreamPreAndPostImages={"enabled": True})
+    items.insert_one({"text": "a" * 9_000_000})
+    options = {"pipeline": [{"$changeStreamSplitLargeEvent": {}}], "full_document_before_change": "required"}
+    with items.watch(**options) as stream:
+        items.update_one({}, {"$set": {"text": "b" * 9_000_000}})
+        first, second = take(stream, 2)
+    assert [first["splitEvent"], second["splitEvent"]] == [{"fragment": 1, "of": 2}, {"fragment": 2, "of": 2}]
+    assert {"updateDescription", "fullDocumentBeforeChange"} <= set(first | second)
+    with items.watch(resume_after=first["_id"], **options) as stream:
+        assert next(stream) == second

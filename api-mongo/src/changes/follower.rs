@@ -84,13 +84,20 @@ impl Follower {
     /// The place after everything that the reader sees.
     pub fn present(reader: &Reader) -> Token {
         let sequence = journal::last_sequence(reader.catalog());
-        Token { time: reader.stamp(), ordinal: Token::ALL_EVENTS, sequence, phase: Phase::Running, range: None }
+        Token {
+            time: reader.stamp(),
+            ordinal: Token::ALL_EVENTS,
+            fragment: 0,
+            sequence,
+            phase: Phase::Running,
+            range: None,
+        }
     }
 
     pub fn position_at(time: Stamp, catalog: &Catalog) -> Token {
         let first_unread = journal::after(catalog, 0).into_iter().find(|entry| entry.time >= time);
         let sequence = first_unread.map_or(journal::last_sequence(catalog), |entry| entry.sequence - 1);
-        Token { time, ordinal: 0, sequence, phase: Phase::Running, range: None }
+        Token { time, ordinal: 0, fragment: 0, sequence, phase: Phase::Running, range: None }
     }
 
     /// Offers what has happened since, each with the position after it, until `take` declines one.
@@ -134,7 +141,7 @@ impl Follower {
             {
                 counted = (time, if counted.0 == time { counted.1 + 1 } else { 1 });
                 if counted > (start.time, start.ordinal) {
-                    let after = Token { time, ordinal: counted.1, ..self.position };
+                    let after = Token { time, ordinal: counted.1, fragment: 0, ..self.position };
                     if !take(after, Occurrence::Item(&log.container, &namespace, event))? {
                         return Ok(());
                     }
@@ -242,6 +249,6 @@ impl Log {
 
 impl Token {
     fn at_least(self, time: Stamp) -> Token {
-        if time < self.time { self } else { Token { time, ordinal: Token::ALL_EVENTS, ..self } }
+        if time < self.time { self } else { Token { time, ordinal: Token::ALL_EVENTS, fragment: 0, ..self } }
     }
 }

@@ -6,16 +6,16 @@ use orrery_core::feed::Event;
 use orrery_core::value::{Record, Value};
 use orrery_core::{Container, Item, Reader};
 
-use super::difference;
 use super::follower::{Follower, Occurrence, Scope};
 use super::journal::{Entry, namespace_record};
 use super::token::{Phase, Token, from_timestamp, to_timestamp};
+use super::{difference, split};
 use crate::collection::{self, Collection, Namespace};
 use crate::error::{Result, bail, error};
 use crate::language::arguments::Arguments;
 use crate::language::context::Context;
 use crate::language::document::Document;
-use crate::language::pipeline::{Step, split_stage};
+use crate::language::pipeline::{Step, is_stage, split_stage};
 use crate::language::types::{AsBson, Bson, date, record, timestamp};
 use crate::mapping;
 use crate::state::Snapshots;
@@ -26,6 +26,7 @@ pub struct ChangeStream {
     after: Image,
     before: Image,
     is_expanded: bool,
+    splits: bool,
     steps: Arc<[Step]>,
 }
 
@@ -94,7 +95,10 @@ impl ChangeStream {
                 (Some(token), None, Bson::Missing) | (None, Some(token), Bson::Missing) => token,
                 _ => bail!(40674, "Only one type of resume option is allowed, but multiple were found."),
             };
+        let splits = matches!(stages.last().map(split_stage), Some(Ok(("$changeStreamSplitLargeEvent", _))));
+        let stages = &stages[..stages.len() - usize::from(splits)];
         let stream = ChangeStream {
+            splits,
             follower: Follower::new(scope, position, reader.catalog()),
             after: Image::parse(&mut options, "fullDocument")?,
             before: Image::parse(&mut options, "fullDocumentBeforeChange")?,
@@ -116,9 +120,20 @@ impl ChangeStream {
         mut take: impl FnMut(&Document) -> Result<bool>,
     ) -> Result<()> {
         let mut follower = self.follower.clone();
+        // The last fragment that was taken, of an event whose others were not.
+        let mut unfinished = Some(follower.position).filter(|position| position.fragment > 0);
         let mut offer = |token: Token, event: Option<Record>| {
-            let event = event.map_or(Ok(None), |event| self.reshape(token, event))?;
-            event.map_or(Ok(true), |event| take(&event))
+            let Some(event) = event.map_or(Ok(None), |event| self.reshape(token, event))? else { return Ok(true) };
+            let Some(fragments) = self.splits.then(|| split::fragments(event.root().whole(), token)).flatten() else {
+                return take(&event);
+            };
+            for (after, fragment) in fragments.into_iter().skip(unfinished.map_or(0, |last| last.fragment.into())) {
+                if !take(&fragment.into())? {
+                    return Ok(false);
+                }
+                unfinished = Some(after).filter(|after| after.fragment > 0);
+            }
+            Ok(true)
         };
         follower.follow(reader, earlier, |token, occurrence| match occurrence {
             Occurrence::Item(container, namespace, event) => {
@@ -128,6 +143,11 @@ impl ChangeStream {
         })?;
         let last = Token { phase: Phase::Invalidated, ..follower.position };
         if follower.position.phase == Phase::Ending && offer(last, Some(header(last, "invalidate")))? {
+            follower.position = last;
+        }
+        if let Some(last) =
+            unfinished.filter(|last| (last.time, last.ordinal) >= (follower.position.time, follower.position.ordinal))
+        {
             follower.position = last;
         }
         self.follower = follower;
@@ -222,7 +242,7 @@ fn step(stage: &Value, context: &Context) -> Result<Step> {
     let (name, spec) = split_stage(stage)?;
     match Step::parse(name, spec, context)? {
         Some(step) => Ok(step),
-        None if crate::language::pipeline::is_stage(name) => {
+        None if is_stage(name) => {
             bail!(IllegalOperation, "{name} is not permitted in a $changeStream pipeline")
         }
         None => bail!(40324, "Unrecognized pipeline stage name: '{name}'"),

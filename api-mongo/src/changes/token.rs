@@ -27,6 +27,8 @@ pub struct Token {
     pub time: Stamp,
     /// So have this many events of the commit at that time.
     pub ordinal: u32,
+    /// And this many fragments of the next event, if that was split.
+    pub fragment: u16,
     /// The last entry of the journal that has been read.
     pub sequence: u32,
     pub phase: Phase,
@@ -47,21 +49,23 @@ impl Token {
     pub const ALL_EVENTS: u32 = u32::MAX;
 
     pub fn to_value(self) -> Value {
-        let Token { time: Stamp(time), ordinal, sequence, phase, range } = self;
+        let Token { time: Stamp(time), ordinal, fragment, sequence, phase, range } = self;
         let range = range.map_or(0, |range| u64::from(range) + 1);
-        record! { "_data": format!("{time:016X}{ordinal:08X}{sequence:08X}{:02X}{range:08X}", phase as u8) }.into()
+        let text = format!("{time:016X}{ordinal:08X}{fragment:04X}{sequence:08X}{:02X}{range:08X}", phase as u8);
+        record! { "_data": text }.into()
     }
 
     pub fn parse(token: &Value) -> Result<Token> {
         let read = || {
-            let text = token.view().get("_data")?.as_str().filter(|text| text.len() == 42)?;
+            let text = token.view().get("_data")?.as_str().filter(|text| text.len() == 46)?;
             let part = |digits: std::ops::Range<usize>| u64::from_str_radix(text.get(digits)?, 16).ok();
             Some(Token {
                 time: Stamp(part(0..16)?),
                 ordinal: part(16..24)? as u32,
-                sequence: part(24..32)? as u32,
-                phase: *[Phase::Running, Phase::Ending, Phase::Invalidated].get(part(32..34)? as usize)?,
-                range: part(34..42)?.checked_sub(1).map(|range| range as RangeId),
+                fragment: part(24..28)? as u16,
+                sequence: part(28..36)? as u32,
+                phase: *[Phase::Running, Phase::Ending, Phase::Invalidated].get(part(36..38)? as usize)?,
+                range: part(38..46)?.checked_sub(1).map(|range| range as RangeId),
             })
         };
         read().ok_or_else(|| error!(FailedToParse, "the resume token is not one that this server gave"))

@@ -126,7 +126,9 @@ impl Aggregation {
                 bail!(InvalidNamespace, "$currentOp must be run against the 'admin' database, outside any transaction")
             }
             Some(("$currentOp", _)) => call.server.operations.list(),
-            Some(("$listLocalSessions", _)) => server::local_sessions(call.server, call.request.session),
+            Some(("$listLocalSessions" | "$listSessions", _)) => {
+                server::local_sessions(call.server, call.request.session)
+            }
             _ => return Ok(()),
         };
         self.stages[0] = record! { "$documents": record! { "$literal": array(report) } }.into();

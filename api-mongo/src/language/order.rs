@@ -50,9 +50,13 @@ impl Collation {
         key
     }
 
+    #[inline]
     pub fn write_key(&self, value: Bson<'_>, key: &mut Vec<u8>) {
         key.push(value.kind().rank());
-        self.write_payload(value, key);
+        match value {
+            Bson::String(text) => self.write_text_key(text, key),
+            _ => self.write_payload(value, key),
+        }
     }
 
     fn write_payload(&self, value: Bson<'_>, key: &mut Vec<u8>) {

@@ -46,7 +46,29 @@ impl BsonWriter {
         record.iter().for_each(|(name, value)| self.field(name, value));
     }
 
+    /// The commonest types take a short way, since this runs for every field of every reply.
+    #[inline]
     pub fn field(&mut self, name: &str, value: ValueRef<'_>) {
+        match value {
+            ValueRef::String(text) => {
+                self.name(Type::String, name);
+                self.string(text);
+            }
+            ValueRef::I32(number) => self.fixed(Type::Int, name, number.to_le_bytes()),
+            ValueRef::I64(number) => self.fixed(Type::Long, name, number.to_le_bytes()),
+            ValueRef::F64(number) => self.fixed(Type::Double, name, number.to_le_bytes()),
+            ValueRef::Bool(flag) => self.fixed(Type::Bool, name, [flag.into()]),
+            _ => self.any_field(name, value),
+        }
+    }
+
+    #[inline]
+    fn fixed<const N: usize>(&mut self, kind: Type, name: &str, payload: [u8; N]) {
+        self.name(kind, name);
+        self.bytes.extend_from_slice(&payload);
+    }
+
+    fn any_field(&mut self, name: &str, value: ValueRef<'_>) {
         let Some(value) = Bson::try_from_native(value) else {
             return self.field(name, mapping::show(value).view());
         };
@@ -88,8 +110,7 @@ impl BsonWriter {
     }
 
     pub fn timestamp(&mut self, name: &str, time: u64) {
-        self.name(Type::Timestamp, name);
-        self.bytes.extend_from_slice(&time.to_le_bytes());
+        self.fixed(Type::Timestamp, name, time.to_le_bytes());
     }
 
     /// A string, from its parts.
@@ -114,7 +135,11 @@ impl BsonWriter {
 
     #[inline]
     fn terminated(&mut self, text: &str) {
-        self.bytes.extend_from_slice(mapping::without_nul(text).as_bytes());
+        if text.bytes().any(|byte| byte == 0) {
+            self.bytes.extend_from_slice(mapping::without_nul(text).as_bytes());
+        } else {
+            self.bytes.extend_from_slice(text.as_bytes());
+        }
         self.bytes.push(0);
     }
 

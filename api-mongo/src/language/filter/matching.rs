@@ -68,6 +68,9 @@ impl Run<'_> {
                 Ok(!is_about_arrays && self.any_element(elements, |run, _, element| run.test(test, Some(element)))?
                     || self.test(test, value)?)
             }
+            (_, []) if let Test::Compare(comparison, operand) = test => {
+                Ok(self.compare(*comparison, value.bson(), operand.bson()))
+            }
             (_, []) => self.test(test, value),
             (Some(ValueRef::Sequence(elements)), _) => self.through_array(elements, steps, test),
             (_, [step, rest @ ..]) => self.path(value.and_then(|value| value.get(step)), rest, test),
@@ -160,6 +163,7 @@ impl Run<'_> {
     fn compare(&self, comparison: Comparison, found: Bson<'_>, operand: Bson<'_>) -> bool {
         let is_nan = |value: Bson<'_>| value.number().is_some_and(|number| number.is_nan());
         match operand {
+            Bson::Int(operand) if let Bson::Int(found) = found => comparison.accepts(found.cmp(&operand)),
             Bson::Null => found.is_nullish() && comparison.accepts(std::cmp::Ordering::Equal),
             Bson::MinKey | Bson::MaxKey => comparison.accepts(self.context.collation.compare(found, operand)),
             _ => {

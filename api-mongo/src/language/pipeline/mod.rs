@@ -154,9 +154,10 @@ fn builder(name: &str) -> Result<Builder> {
         "$fill" => |input, spec, pipeline| pipeline.stack(input, &window::fill_stages(spec)?),
         "$densify" => |input, spec, pipeline| densify::densify(input, spec, &pipeline.context),
         "$out" | "$merge" => bail!(40601, "{name} can only be the final stage in the outermost pipeline"),
-        "$changeStreamSplitLargeEvent" | "$listSessions" => bail!(CommandNotSupported, "{name} is not supported"),
+        "$changeStreamSplitLargeEvent" => bail!(7182802, "{name} must be the last stage of a change stream"),
         "$geoNear" => bail!(40603, "$geoNear is only valid as the first stage in a pipeline"),
-        "$changeStream" | "$collStats" | "$indexStats" | "$currentOp" | "$documents" | "$listLocalSessions" => {
+        "$changeStream" | "$collStats" | "$indexStats" | "$currentOp" | "$documents" | "$listLocalSessions"
+        | "$listSessions" => {
             bail!(40602, "{name} is only valid as the first stage in a pipeline")
         }
         _ => bail!(40324, "Unrecognized pipeline stage name: '{name}'"),

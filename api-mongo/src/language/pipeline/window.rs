@@ -273,9 +273,14 @@ impl Stage {
             |input: &Expression| rows.iter().map(|row| Ok(input.evaluate(row)?.or_null())).collect::<Result<Vec<_>>>();
         let over_windows = |compute: &mut dyn FnMut(Range<usize>) -> Result<Value>| {
             let mut held = self.context.budget.as_ref().map(orrery_core::Budget::memory);
+            let mut last: Option<(Range<usize>, Value)> = None;
             let mut value = |row| {
                 self.context.tick()?;
-                let value = compute(window.rows(row, axis, &self.context)?)?;
+                let rows = window.rows(row, axis, &self.context)?;
+                let value = match &last {
+                    Some((same, value)) if *same == rows => value.clone(),
+                    _ => last.insert((rows.clone(), compute(rows)?)).1.clone(),
+                };
                 held.iter_mut().try_for_each(|held| held.grow(value.view().size_bytes()))?;
                 Ok(value)
             };
