@@ -49,6 +49,14 @@ def test_limits_and_groups_hold_across_pages(cql, stored, page_size):
     assert rows(cql, "SELECT * FROM t WHERE token(p) > token(1)", page_size=page_size) == later
 
 
+def test_lone_static_cells_sort_where_their_partition_starts(cql):
+    cql.execute("CREATE TABLE t (p int, c int, s int static, PRIMARY KEY (p, c)) WITH CLUSTERING ORDER BY (c DESC)")
+    cql.execute("INSERT INTO t (p, c) VALUES (1, 5)")
+    cql.execute("INSERT INTO t (p, s) VALUES (2, 0)")
+    for order, expected in [("DESC", [(2,), (1,)]), ("ASC", [(1,), (2,)])]:
+        assert rows(cql, f"SELECT p FROM t WHERE p IN (1, 2) ORDER BY c {order}", page_size=None) == expected
+
+
 def test_a_repeated_aggregate_sees_each_write(cql, stored):
     total = sum(row[3] for row in stored if row[2] == 0)
     for added in range(1, 5):
