@@ -50,6 +50,7 @@ def test_ranking(create_container, rest, rank, expected):
     container = create_container(vector_embedding_policy=vector_policy("euclidean", 2), offer_throughput=18_000)
     items = [{"id": str(n), "pk": n, "text": text, "v": [n, 0]} for n, text in enumerate(TEXTS)]
     rest.load(container.container_link, items)
-    query = f"SELECT TOP 3 VALUE c.pk FROM c ORDER BY RANK {rank}"
+    query = f"SELECT TOP 3 c.pk FROM c ORDER BY RANK {rank}"
+    expected = [{"pk": pk} for pk in expected]
     assert rest.query(container.container_link, query, headers={"x-ms-max-item-count": "2"}) == expected
     assert list(container.query_items(query, enable_cross_partition_query=True)) == expected

@@ -13,7 +13,7 @@ use super::session::heads;
 use super::{Call, TIME_LIMIT, metrics};
 use crate::collection::{Collection, Extent};
 use crate::error::{Error, Result};
-use crate::language::ast::{Direction, Expr, Kind as Syntax};
+use crate::language::ast::{Direction, Expr, Kind as Syntax, Selection};
 use crate::query::cursors::CursorKey;
 use crate::query::{Prepared, Run};
 use crate::resources::definition::Definition;
@@ -132,7 +132,9 @@ fn check_fan_out(call: &Call<'_>, target: &Target, query: &Prepared, extent: &Ex
 fn is_merged_by_sdk(Prepared { statement, block, .. }: &Prepared) -> bool {
     let select = &statement.select;
     let merges = block.grouping.is_some() || block.limit.is_some() && select.order_by.is_empty();
-    block.reads_items_itself() && (block.is_search() || merges && select.group_by.is_empty() && !block.distinct)
+    // The JavaScript SDK can rank only objects.
+    let searches = block.is_search() && !(select.ranked && matches!(select.selection, Selection::Value(_)));
+    block.reads_items_itself() && (searches || merges && select.group_by.is_empty() && !block.distinct)
 }
 
 pub fn crossing_disabled() -> Error {

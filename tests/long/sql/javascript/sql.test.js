@@ -44,7 +44,7 @@ test("items", async () => {
 });
 
 const teams = [0, 1, 2, 3];
-// No DISTINCT or ranked result is 0: when the SDK merges those itself, it drops falsy values.
+// No DISTINCT result is 0: when the SDK merges those itself, it drops falsy values.
 const QUERIES = [
   ["SELECT VALUE c.n FROM c ORDER BY c.n DESC", numbers.toReversed()],
   ["SELECT c.n FROM c WHERE c.n > 9 ORDER BY c.n OFFSET 5 LIMIT 2", [{ n: 15 }, { n: 16 }]],
@@ -60,7 +60,8 @@ const QUERIES = [
     "unordered",
   ],
   ["SELECT VALUE COUNT(1) FROM (SELECT DISTINCT VALUE c.team FROM c)", [4], "whole"],
-  ["SELECT TOP 3 VALUE c.id FROM c ORDER BY RANK FullTextScore(c.text, 'apple')", ["i0", "i40", "i80"], "unordered"],
+  ["SELECT TOP 1 c.id FROM c WHERE c.n > 50 ORDER BY RANK FullTextScore(c.text, 'apple')", [{ id: "i80" }]],
+  ["SELECT TOP 1 VALUE c.n FROM c WHERE c.n < 30 ORDER BY RANK FullTextScore(c.text, 'apple')", [0], "whole"],
 ];
 
 for (const [query, expected, manner] of QUERIES) {
