@@ -79,9 +79,10 @@ async fn start_cosmosdb_server(bench: &Bench) -> Result<Server> {
         install.arg("--prefix").arg(folder);
         install
     })?;
-    // Its own command would close the connection after each request.
-    let script = "require(process.argv[1]).createHttpServer({keepAlive: true, keepAliveTimeout: 0})
-        .listen(Number(process.argv[2]), '127.0.0.1')";
+    // Its own command would close the connection after each request, and Node.js times out a request that queues.
+    let script = "const server = require(process.argv[1]).createHttpServer({keepAlive: true, keepAliveTimeout: 0});
+        server.requestTimeout = server.headersTimeout = 0;
+        server.listen(Number(process.argv[2]), '127.0.0.1')";
     let launch = |Launch { port, .. }: Launch| {
         let mut command = Command::new("node");
         command.args(["--max-old-space-size=4096", "--eval", script]).arg(package).arg(port.to_string());
