@@ -179,8 +179,13 @@ pub(super) fn walk(view: &View, candidate: Candidate, entries: Entries, place: O
     let firsts = fetch(view, entries).map(move |fetched| {
         let (at, entry, item) = fetched?;
         let (leg, earlier) = (&candidate.legs[at], &candidate.legs[..at]);
-        let term = first_term(&container, leg, &item, reverse)
-            .filter(|term| cut(term) == &entry.split(&container).0[leg.prefix.len()..]);
+        let stored_term = &entry.split(&container).0[leg.prefix.len()..];
+        // An index of fields gives a sort only if each item has one term in it.
+        let is_only_term = candidate.sorts.is_some() && matches!(leg.source, Source::Index(_, None));
+        let term = match is_only_term && stored_term.len() < MAX_TERM_BYTES {
+            true => Some(stored_term.to_vec()),
+            false => first_term(&container, leg, &item, reverse).filter(|term| cut(term) == stored_term),
+        };
         let is_first = |_: &Vec<u8>| earlier.iter().all(|leg| first_term(&container, leg, &item, reverse).is_none());
         Ok::<_, Error>(term.filter(is_first).map(|term| (item, at, term)))
     });

@@ -2,7 +2,9 @@
 //!
 //! Whatever can be written has a name, and names share stripes. Before a group of commits is published, the committer
 //! puts its number on the stripes of all that it wrote. Something that was read after one group is therefore the same
-//! after another as long as its stripe is not above either, and nothing ever has to be taken out of the cache.
+//! after another as long as its stripe is not above either.
+//!
+//! The committer also puts what it writes in the cache. Such an item needs no stripe: the next write replaces it.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
@@ -30,14 +32,21 @@ pub(super) struct Cache {
     blocks: Shelf<Arc<Block>>,
 }
 
-/// Each value is kept with the group after which it was read, and its size.
-type Shelf<T> = quick_cache::sync::Cache<Name, (T, u64, u32), BySize, foldhash::fast::RandomState>;
+/// Each value is kept with its origin and its size.
+type Shelf<T> = quick_cache::sync::Cache<Name, (T, Origin, u32), BySize, foldhash::fast::RandomState>;
+
+/// With the number of a group.
+#[derive(Clone, Copy)]
+enum Origin {
+    ReadAfter(u64),
+    WrittenIn(u64),
+}
 
 #[derive(Clone)]
 struct BySize;
 
-impl<T> quick_cache::Weighter<Name, (T, u64, u32)> for BySize {
-    fn weight(&self, _: &Name, (_, _, bytes): &(T, u64, u32)) -> u64 {
+impl<T> quick_cache::Weighter<Name, (T, Origin, u32)> for BySize {
+    fn weight(&self, _: &Name, (_, _, bytes): &(T, Origin, u32)) -> u64 {
         u64::from(*bytes)
     }
 }
@@ -94,6 +103,20 @@ impl Cache {
         self.stripes[name as usize % STRIPES].load(Relaxed) <= group
     }
 
+    /// The committer calls this for every write of an item, by the name of its key, before the group is published.
+    pub fn write_item(&self, name: Name, group: u64, existed: bool, item: Option<&Item>) {
+        self.mark_written(name, group);
+        if existed {
+            self.items.remove(&name);
+        }
+        if let Some(item) = item {
+            self.items.insert(
+                name,
+                (item.clone(), Origin::WrittenIn(group), (item.as_bytes().len() + OVERHEAD_BYTES) as u32),
+            );
+        }
+    }
+
     /// The item as it was after `group`, from the cache or else from `read`.
     #[inline]
     pub fn item(&self, name: Name, group: u64, read: impl FnOnce() -> Result<Option<Item>>) -> Result<Option<Item>> {
@@ -128,21 +151,25 @@ impl Cache {
             return Ok(block);
         }
         let block = Arc::new(read()?);
-        self.blocks.insert(name, (block.clone(), 0, (block.size_bytes() + OVERHEAD_BYTES) as u32));
+        self.blocks.insert(name, (block.clone(), Origin::WrittenIn(0), (block.size_bytes() + OVERHEAD_BYTES) as u32));
         Ok(block)
     }
 
     #[inline]
     fn get<T: Clone>(&self, shelf: &Shelf<T>, name: Name, group: u64) -> Option<T> {
-        let (value, read_after, _) = shelf.get(&name)?;
-        self.is_unwritten_since(name, group.min(read_after)).then_some(value)
+        let (value, origin, _) = shelf.get(&name)?;
+        let is_current = match origin {
+            Origin::ReadAfter(read_after) => self.is_unwritten_since(name, group.min(read_after)),
+            Origin::WrittenIn(written_in) => written_in <= group,
+        };
+        is_current.then_some(value)
     }
 
     fn keep<T: Clone>(&self, shelf: &Shelf<T>, name: Name, group: u64, value: impl FnOnce() -> T, bytes: usize) {
         if let Ok(bytes) = u32::try_from(bytes + OVERHEAD_BYTES)
             && self.is_unwritten_since(name, group)
         {
-            shelf.insert(name, (value(), group, bytes));
+            shelf.insert(name, (value(), Origin::ReadAfter(group), bytes));
         }
     }
 }

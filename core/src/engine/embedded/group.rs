@@ -197,10 +197,10 @@ impl<'a> Group<'a> {
             self.touched.record(name, number);
         });
         let name = cache.name(SubjectKind::Item, id, change.item().key_bytes());
-        cache.mark_written(name, number);
 
         let Change { container, before, after, entries, .. } = change;
         let after = after.map(|item| item.with_lsn(lsn));
+        cache.write_item(name, number, before.is_some(), after.as_ref());
         self.store(&container, before.as_ref(), after.as_ref());
         self.bytes += entries.size_bytes();
         let written = self.written(id);
