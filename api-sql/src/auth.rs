@@ -30,12 +30,21 @@ impl SqlAdapter {
         verdict
     }
 
+    /// Whether an authorized request may reach only the one item that its token names.
+    pub(crate) fn is_confined_to_one_item(&self, request: &Request<'_>) -> bool {
+        let decoded = decode_header(request.options.authorization().text.unwrap_or_default());
+        let token = field(&decoded, b"sig=").filter(|_| field(&decoded, b"type=") == Some(b"resource"));
+        token.is_some_and(|token| {
+            let permission = read_token(&self.context.account, &self.context.store.catalog(), token);
+            !permission.is_ok_and(|granted| Link::parse(&granted.resource).is_ok_and(|link| link.steps.len() <= 2))
+        })
+    }
+
     fn check_credentials(&self, request: &Request<'_>) -> Result<()> {
         let header = request.options.authorization().text;
         let header = header.ok_or_else(|| Error::unauthorized("Required Header authorization is missing."))?;
-        let decoded: SmallVec<[u8; 128]> = percent_decode_str(header).collect();
-        let field = |name: &[u8]| decoded.split(|byte| *byte == b'&').find_map(|field| field.strip_prefix(name));
-        match (field(b"type="), field(b"sig=")) {
+        let decoded = decode_header(header);
+        match (field(&decoded, b"type="), field(&decoded, b"sig=")) {
             (Some(b"master"), Some(signature)) => check_signature(&self.context.account, request, signature),
             (Some(b"resource"), Some(token)) => {
                 let catalog = self.context.store.catalog();
@@ -46,6 +55,14 @@ impl SqlAdapter {
             )),
         }
     }
+}
+
+fn decode_header(header: &str) -> SmallVec<[u8; 128]> {
+    percent_decode_str(header).collect()
+}
+
+fn field<'a>(header: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
+    header.split(|byte| *byte == b'&').find_map(|field| field.strip_prefix(name))
 }
 
 fn check_signature(account: &Account, request: &Request<'_>, signature: &[u8]) -> Result<()> {

@@ -151,6 +151,8 @@ def test_a_token_for_one_item_reaches_no_other(grant, container):
     send, *_ = grant("All", resource=f"{container.container_link}/docs/a")
     assert send("GET", "/docs/a", None, key(1)) == 200
     assert send("GET", "/docs") == send("POST", "/docs", {"id": "b", "pk": 1}, key(1)) == 403
+    assert send("PUT", "/docs/a", {"id": "a", "pk": 1, "n": 2}, key(1)) == 200
+    assert send("PUT", "/docs/a", {"id": "b", "pk": 1}, key(1)) == 403
 
 
 def test_a_token_ends(grant, database):

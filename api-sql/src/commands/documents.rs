@@ -81,6 +81,9 @@ pub fn action<'a>(call: &'a Call<'_>, target: &Target, body: &[u8]) -> Result<Ac
     Ok(match (&call.method, call.link.feed) {
         (&Method::POST, Some(_)) if call.options.is_upsert().is_true() => Action::Upsert(read_body(body)?),
         (&Method::POST, Some(_)) => Action::Create(read_body(body)?),
+        (&Method::PUT, None) if call.adapter.is_confined_to_one_item(call) => {
+            Action::ReplaceKeepingId(ItemName::in_link(&call.link), read_body(body)?)
+        }
         (&Method::PUT, None) => Action::Replace(ItemName::in_link(&call.link), read_body(body)?),
         (&Method::PATCH, None) => {
             Action::Patch(ItemName::in_link(&call.link), Patch::read(body, None, &target.collection)?)

@@ -3,6 +3,7 @@
 mod patch;
 
 use orrery_core::catalog::Order;
+use orrery_core::identity::ID;
 use orrery_core::query::{Position, Query};
 use orrery_core::value::Encoded;
 use orrery_core::{Item, Key, Reader, Transaction};
@@ -35,6 +36,8 @@ pub enum Action<'a> {
     Upsert(Encoded),
     Read(ItemName<'a>),
     Replace(ItemName<'a>, Encoded),
+    /// For a caller that may not write under any other id.
+    ReplaceKeepingId(ItemName<'a>, Encoded),
     Patch(ItemName<'a>, Patch),
     Delete(ItemName<'a>),
 }
@@ -67,8 +70,11 @@ impl Operation<'_> {
                 (StatusCode::CREATED, self.put(transaction, collection, body, refuse)?)
             }
             Action::Upsert(body) => return self.upsert(transaction, collection, body),
-            Action::Replace(name, body) => {
+            Action::Replace(name, body) | Action::ReplaceKeepingId(name, body) => {
                 let current = self.current(transaction, collection, *name)?;
+                if matches!(self.action, Action::ReplaceKeepingId(..)) && body.record().get(ID) != Some(current.id()) {
+                    return Err(Error::forbidden("A resource token for one item cannot change that item's id."));
+                }
                 let kept = mapping::keeping_types(current.body(), body);
                 (StatusCode::OK, self.overwrite(transaction, collection, &current, kept.as_ref().unwrap_or(body))?)
             }
