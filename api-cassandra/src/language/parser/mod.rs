@@ -300,8 +300,8 @@ mod tests {
 
     #[test]
     fn deep_nesting_is_refused() {
-        for piece in ["(", "[", "- ", "1 + ", "f(", "(frozen<list<"] {
-            let error = parse(&format!("SELECT {} FROM t", piece.repeat(10_000))).unwrap_err();
+        for piece in ["(", "[", "- ", "1 + ", "f(", "frozen<list<"] {
+            let error = parse(&format!("SELECT ({} FROM t", piece.repeat(10_000))).unwrap_err();
             assert!(error.message().contains("nests deeper"), "{piece}: {}", error.message());
         }
     }
