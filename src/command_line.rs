@@ -14,7 +14,9 @@ use crate::{Result, settings::Settings};
 #[command(name = "orrery", version)]
 pub enum Command {
     /// Serve every API until SIGTERM or Ctrl-C
-    Serve(Settings),
+    Serve(Box<Settings>),
+    #[command(flatten)]
+    Tool(orrery_tools::Command),
 }
 
 pub fn parse() -> Result<Command> {

@@ -9,15 +9,14 @@ mod settings;
 use std::process::ExitCode;
 
 use command_line::Command;
+use orrery_tools::Result;
+use settings::Settings;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Parsers and evaluators recurse as deep as a request may nest.
 const STACK_BYTES: usize = 8 << 20;
-
-/// A failure is one line that says what to do.
-type Result<T> = std::result::Result<T, String>;
 
 fn main() -> ExitCode {
     match run() {
@@ -30,7 +29,13 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<()> {
-    let Command::Serve(settings) = command_line::parse()?;
+    match command_line::parse()? {
+        Command::Serve(settings) => serve(&settings),
+        Command::Tool(tool) => tool.run(),
+    }
+}
+
+fn serve(settings: &Settings) -> Result<()> {
     settings.check()?;
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(settings.log).with_target(false).init();
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -39,7 +44,7 @@ fn run() -> Result<()> {
         .enable_all()
         .build()
         .map_err(|error| format!("cannot start threads: {error}"))?;
-    let outcome = runtime.block_on(serve::run(&settings));
+    let outcome = runtime.block_on(serve::run(settings));
     // The store is closed, so a query that is still running has nobody to answer.
     runtime.shutdown_background();
     outcome

@@ -5,11 +5,12 @@ use std::{
     io::{self, Write},
     net::SocketAddr,
     path::Path,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use orrery_core::{Durability, Store, StoreOptions};
+use orrery_explorer::Explorer;
 use orrery_net::{
     Account, Address, Admission, Api, Context, Invitation, Server, Shutdown,
     files::{self, Persist},
@@ -51,7 +52,9 @@ pub async fn run(settings: &Settings) -> Result<()> {
         prefers_tls: !ports.is_loopback() && !access.allow_plaintext,
         certificate: identity.certificate,
         folder: folder.path.clone(),
+        console: OnceLock::new(),
     });
+    context.console.get_or_init(|| Box::new(Explorer::new(context.clone())));
 
     let mut server = Server::new(admission, identity.config);
     let outcome = start_apis(&mut server, listeners, &context).and_then(|invitations| {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use futures_util::future::Either;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use orrery_core::Budget;
 use orrery_net::{Connection, Peer};
 use tokio::sync::broadcast;
 
@@ -73,7 +74,8 @@ pub async fn serve(adapter: &Arc<CassandraAdapter>, Connection { mut stream, pee
                 Ok(Some(envelope)) => match session.admit(&envelope).await {
                     Ok(Admitted::Running(job)) => {
                         running_bytes += envelope.body.len();
-                        running.push(run(adapter, job, envelope.header, envelope.body.len()));
+                        let budget = adapter.context.budget(&session.peer);
+                        running.push(run(adapter, job, budget, envelope.header, envelope.body.len()));
                     }
                     Ok(Admitted::Answered(body)) => {
                         let starts = matches!(body, Body::Authenticate);
@@ -138,18 +140,19 @@ pub async fn serve(adapter: &Arc<CassandraAdapter>, Connection { mut stream, pee
 fn run(
     adapter: &Arc<CassandraAdapter>,
     job: Job,
+    budget: Budget,
     header: Header,
     bytes: usize,
 ) -> impl Future<Output = (Header, usize, Response)> {
     let response =
         if job.may_run_long() {
             let adapter = adapter.clone();
-            let task = tokio::spawn(async move { job.run(&adapter).await });
+            let task = tokio::spawn(async move { job.run(&adapter, budget).await });
             Either::Left(task.map(|ended| {
                 ended.unwrap_or_else(|_| Error::new(Kind::Server, "The request failed unexpectedly").into())
             }))
         } else {
-            Either::Right(job.run(adapter))
+            Either::Right(job.run(adapter, budget))
         };
     response.map(move |response| (header, bytes, response))
 }

@@ -95,7 +95,8 @@ impl From<orrery_core::Error> for Error {
             InvalidPosition => Kind::Protocol,
             TimedOut => Kind::ReadTimeout,
             OutcomeUnknown => Kind::WriteTimeout,
-            Conflict | Cancelled | Unavailable(_) => Kind::Overloaded,
+            Conflict | Cancelled | Unavailable(_) | Overloaded(_) | Throttled { .. } => Kind::Overloaded,
+            Forbidden(_) => Kind::Unauthorized,
             Corrupt(_) => Kind::Server,
             _ => Kind::Invalid,
         };

@@ -120,7 +120,9 @@ impl From<orrery_core::Error> for Error {
             DatabaseNotFound(_) | ContainerNotFound(_) => Fault::NotFound,
             DatabaseExists(_) | ContainerExists(_) | UniqueViolation { .. } => Fault::Exists,
             RuleViolation { .. } | Invalid(_) => Fault::Runtime,
-            TooLarge(_) | OutOfMemory => Fault::TooLarge,
+            TooLarge(_) | OutOfMemory | PartitionFull(_) => Fault::TooLarge,
+            Forbidden(_) => Fault::Unauthorized,
+            Overloaded(_) | Throttled { .. } => Fault::Unavailable,
             Conflict => Fault::Conflict,
             InvalidPosition | LogTrimmed | Cancelled | OutcomeUnknown | Unavailable(_) | Corrupt(_) => {
                 Fault::Unavailable

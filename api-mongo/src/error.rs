@@ -232,7 +232,8 @@ impl From<orrery_core::Error> for Error {
             TimedOut => return error!(MaxTimeMSExpired, "operation exceeded time limit"),
             Cancelled => return error!(Interrupted, "operation was interrupted"),
             OutOfMemory => Code::ExceededMemoryLimit,
-            OutcomeUnknown | Unavailable(_) => {
+            PartitionFull(_) | Forbidden(_) => Code::Unauthorized,
+            OutcomeUnknown | Unavailable(_) | Overloaded(_) | Throttled { .. } => {
                 return error!(HostUnreachable, "{cause}").labelled("RetryableWriteError");
             }
             Corrupt(_) => Code::InternalError,

@@ -147,7 +147,9 @@ impl From<Core> for Error {
             Core::TooLarge(_) => Error::too_large(sentence(&cause)),
             Core::Conflict => described(StatusCode::from_u16(RETRY_WITH).expect("449 is a status")),
             Core::TimedOut | Core::Cancelled | Core::OutcomeUnknown => described(StatusCode::REQUEST_TIMEOUT),
-            Core::Unavailable(_) => described(StatusCode::SERVICE_UNAVAILABLE),
+            Core::Throttled { .. } => described(StatusCode::TOO_MANY_REQUESTS),
+            Core::PartitionFull(_) | Core::Forbidden(_) => described(StatusCode::FORBIDDEN),
+            Core::Unavailable(_) | Core::Overloaded(_) => described(StatusCode::SERVICE_UNAVAILABLE),
             Core::Corrupt(_) => described(StatusCode::INTERNAL_SERVER_ERROR),
         };
         error.0.cause = Some(cause);

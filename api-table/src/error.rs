@@ -120,6 +120,8 @@ impl From<CoreError> for Error {
             CoreError::TooLarge(_) => Code::EntityTooLarge,
             CoreError::TimedOut | CoreError::Cancelled | CoreError::OutcomeUnknown => Code::OperationTimedOut,
             CoreError::Conflict | CoreError::OutOfMemory | CoreError::Unavailable(_) => Code::ServerBusy,
+            CoreError::Overloaded(_) | CoreError::Throttled { .. } => Code::ServerBusy,
+            CoreError::Forbidden(_) | CoreError::PartitionFull(_) => Code::AuthorizationFailure,
             CoreError::LogTrimmed | CoreError::Corrupt(_) => Code::InternalError,
         };
         Self::new(code, format!("The operation failed: {error}."))

@@ -61,7 +61,7 @@ impl Adapter for TableAdapter {
 impl http::Handler for TableAdapter {
     async fn handle(&self, incoming: &mut http::Request) -> Response {
         let (origin, store) = (incoming.origin(), &self.context.store);
-        let (budget, trace) = (store.budget(), Trace::new(store.clock().now()));
+        let (budget, trace) = (self.context.budget(&incoming.peer), Trace::new(store.clock().now()));
         let request = Request::from_head(&incoming.head);
 
         let outcome = if request.method == "OPTIONS" {

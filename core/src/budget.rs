@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::charge::Work;
 use crate::query::Columns;
-use crate::{Error, Result};
+use crate::{Caller, Error, Result};
 
 const TICKS_PER_CHECK: u64 = 64;
 /// How long work may hold up an async worker before it moves to a thread of its own.
@@ -54,6 +54,7 @@ pub struct Budget(Arc<Account>);
 #[derive(Debug)]
 struct Account {
     pool: Arc<Pool>,
+    caller: Caller,
     deadline_nanos: AtomicU64,
     inline_until_nanos: AtomicU64,
     known_long: AtomicBool,
@@ -96,9 +97,10 @@ impl Usage {
 }
 
 impl Budget {
-    pub(crate) fn new(pool: Arc<Pool>) -> Budget {
+    pub(crate) fn new(pool: Arc<Pool>, caller: Caller) -> Budget {
         Budget(Arc::new(Account {
             pool,
+            caller,
             deadline_nanos: NEVER.into(),
             inline_until_nanos: NEVER.into(),
             known_long: false.into(),
@@ -114,7 +116,11 @@ impl Budget {
 
     /// A budget that belongs to no store, for running operators and evaluators by themselves.
     pub fn standalone(memory_bytes: usize) -> Budget {
-        Budget::new(Arc::new(Pool::new(memory_bytes.saturating_mul(2), std::env::temp_dir())))
+        Budget::new(Arc::new(Pool::new(memory_bytes.saturating_mul(2), std::env::temp_dir())), Caller::default())
+    }
+
+    pub fn caller(&self) -> &Caller {
+        &self.0.caller
     }
 
     pub fn with_timeout(self, timeout: Duration) -> Budget {

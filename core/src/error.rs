@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use crate::value::Value;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -33,6 +35,18 @@ pub enum Error {
     /// Nothing was written, and the same transaction may succeed if it is run again.
     #[error("the transaction conflicts with another")]
     Conflict,
+    /// Nothing was written.
+    #[error("the request rate is too large; try again in {} ms", retry_after.as_millis())]
+    Throttled { retry_after: Duration },
+    /// The write would grow a logical partition past its limit.
+    #[error("{0}")]
+    PartitionFull(String),
+    /// The caller may not do this.
+    #[error("{0}")]
+    Forbidden(String),
+    /// A limit that all clients share has been reached. Nothing was written.
+    #[error("the server is overloaded: {0}")]
+    Overloaded(String),
     #[error("the request ran out of time")]
     TimedOut,
     #[error("the request was cancelled")]

@@ -4,6 +4,7 @@
 
 mod budget;
 mod bytes;
+mod caller;
 pub mod catalog;
 mod charge;
 pub mod engine;
@@ -27,6 +28,7 @@ pub mod value;
 
 pub use budget::{Budget, Memory, Usage};
 pub use bytes::ByteRange;
+pub use caller::Caller;
 pub use catalog::{Catalog, CatalogEdit, Container, Database};
 pub use engine::Committed;
 pub use engine::embedded::{Durability, OpenError};

@@ -1,11 +1,11 @@
 //! What every adapter is given.
 
-use std::{collections::BTreeMap, io, path::PathBuf};
+use std::{collections::BTreeMap, io, path::PathBuf, sync::OnceLock};
 
-use orrery_core::Store;
+use orrery_core::{Budget, Caller, Store};
 use tokio::sync::watch;
 
-use crate::{Account, Address, Api, files};
+use crate::{Account, Address, Api, Peer, console::Console, files};
 
 pub struct Context {
     pub store: Store,
@@ -21,9 +21,16 @@ pub struct Context {
     pub certificate: PathBuf,
     /// The data folder.
     pub folder: PathBuf,
+    /// Set before any port accepts a connection.
+    pub console: OnceLock<Box<dyn Console>>,
 }
 
 impl Context {
+    /// The budget of one request from this client.
+    pub fn budget(&self, peer: &Peer) -> Budget {
+        self.store.budget_for(Caller { api: peer.api.name() })
+    }
+
     /// The address for connection strings. In a reply, use [`crate::Peer::address`] or the request's own host.
     pub fn address(&self, api: Api) -> &Address {
         self.advertised.get(&api).unwrap_or_else(|| &self.listening[&api])

@@ -7,6 +7,7 @@ mod account;
 mod adapter;
 mod address;
 mod connection;
+pub mod console;
 mod context;
 pub mod files;
 mod frame;

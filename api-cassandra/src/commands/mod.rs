@@ -111,8 +111,8 @@ impl Job {
         })
     }
 
-    pub async fn run(mut self, adapter: &CassandraAdapter) -> Response {
-        let budget = adapter.store().budget().with_timeout(TIME_LIMIT);
+    pub async fn run(mut self, adapter: &CassandraAdapter, budget: Budget) -> Response {
+        let budget = budget.with_timeout(TIME_LIMIT);
         let mut outcome = self.attempt(adapter, &budget).await;
         for _ in 1..MAX_PLANNINGS {
             if !outcome.as_ref().is_err_and(|error| *error.kind() == Kind::StalePlan) {

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use orrery_core::Store;
 use orrery_net::{Connection, Context, Peer};
 use tokio::sync::{Semaphore, mpsc};
 
@@ -34,7 +33,8 @@ const GRACE: Duration = Duration::from_secs(2);
 
 /// What the requests of one signed-in connection share.
 pub(super) struct Client {
-    pub store: Store,
+    pub context: Arc<Context>,
+    pub peer: Arc<Peer>,
     pub user: User,
     pub outbox: Arc<Outbox>,
     pub driver: Driver,
@@ -45,7 +45,7 @@ pub async fn serve(Connection { stream, peer }: Connection, context: Arc<Context
     let (mut inbox, outbox, user_agent) = wire::accept(stream).await?;
     let Some((user, held)) = sign_in(&mut inbox, &outbox, &peer, &context).await? else { return Ok(()) };
     let driver = Driver::of(&user_agent);
-    let client = Arc::new(Client { store: context.store.clone(), user, outbox, driver, is_gone: false.into() });
+    let client = Arc::new(Client { context, peer, user, outbox, driver, is_gone: false.into() });
     let in_flight = Arc::new(Semaphore::new(MAX_REQUESTS_IN_FLIGHT as usize));
     let mut dispatcher =
         Dispatcher { client: client.clone(), in_flight: in_flight.clone(), sessions: HashMap::default() };
@@ -171,5 +171,9 @@ impl Dispatcher {
 
 async fn read(request: &Envelope, delivery: &Delivery) -> Result<Job> {
     let read = || Job::read(request, &delivery.client.user, delivery.dialect);
-    if request.args_bytes()? < LARGE_REQUEST_BYTES { read() } else { delivery.client.store.blocking(read).await }
+    if request.args_bytes()? < LARGE_REQUEST_BYTES {
+        read()
+    } else {
+        delivery.client.context.store.blocking(read).await
+    }
 }

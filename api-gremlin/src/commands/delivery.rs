@@ -42,7 +42,7 @@ impl Delivery {
         let dialect = dialect_of(request, &client.user);
         Delivery {
             responder: Responder::new(request, dialect == Dialect::Cosmos, client.driver),
-            budget: client.store.budget(),
+            budget: client.context.budget(&client.peer),
             client,
             dialect,
             started: Instant::now(),

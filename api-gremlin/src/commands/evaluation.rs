@@ -36,7 +36,7 @@ pub async fn run_alone(job: &Job, delivery: &mut Delivery) -> Result<()> {
 }
 
 pub async fn run_atomically(job: &Job, variables: &Variables, delivery: &mut Delivery) -> Result<Aftermath> {
-    let (store, budget) = (delivery.client.store.clone(), delivery.budget.clone());
+    let (store, budget) = (delivery.client.context.store.clone(), delivery.budget.clone());
     let (may_write, mut runs) = (job.may_write(variables), 0);
     loop {
         let container = job.graph.open(&store).await?;

@@ -98,7 +98,7 @@ impl Session {
     }
 
     async fn run_in_transaction(&mut self, job: &Job, delivery: &mut Delivery) -> Result<Aftermath> {
-        let store = delivery.client.store.clone();
+        let store = delivery.client.context.store.clone();
         // A transaction cannot see a graph that is made after it began.
         if matches!(self.transaction, State::Closed) && job.graph.open(&store).await?.is_none() {
             job.graph.create(&store).await?;
@@ -119,7 +119,7 @@ impl Session {
         }
         let mut transaction = match std::mem::take(&mut self.transaction) {
             State::Open(transaction) => transaction,
-            _ => Box::new(store.begin(&store.budget()).await?),
+            _ => Box::new(store.begin(&delivery.client.context.budget(&delivery.client.peer)).await?),
         };
         delivery.budget = transaction.budget().clone();
         delivery.budget.reset_usage(Default::default());
@@ -139,7 +139,7 @@ impl Session {
     pub async fn end_transaction(&mut self, step: TransactionStep, delivery: &Delivery) -> Result<()> {
         match (std::mem::take(&mut self.transaction), step) {
             (State::Open(transaction), TransactionStep::Commit) => {
-                Ok(delivery.client.store.commit(*transaction).await.map(drop)?)
+                Ok(delivery.client.context.store.commit(*transaction).await.map(drop)?)
             }
             (State::Aborted(reason), TransactionStep::Commit) => Err(aborted(reason)),
             _ => Ok(()),
@@ -147,7 +147,7 @@ impl Session {
     }
 
     fn keep(&mut self, variables: Variables, delivery: &Delivery) -> Result<()> {
-        let memory = self.memory.get_or_insert_with(|| delivery.client.store.budget().memory());
+        let memory = self.memory.get_or_insert_with(|| delivery.client.context.store.budget().memory());
         for (name, value) in variables {
             memory.grow(value.extent().bytes as usize)?;
             memory.shrink(self.variables.insert(name, value).map_or(0, |replaced| replaced.extent().bytes as usize));

@@ -36,8 +36,7 @@ pub struct Access<'a> {
 }
 
 impl<'a> Access<'a> {
-    pub fn new(server: &'a Server) -> Access<'a> {
-        let budget = server.context.store.budget();
+    pub fn new(server: &'a Server, budget: Budget) -> Access<'a> {
         Access {
             server,
             budget,

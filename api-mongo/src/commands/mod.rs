@@ -199,7 +199,7 @@ async fn answer(
     let (request, arguments) = Request::parse(message)?;
     let command = request.command;
     check_usage(&request, client, message)?;
-    let mut access = Access::new(server);
+    let mut access = Access::new(server, server.context.budget(&client.peer));
     if command.usage() != Usage::Open {
         client.activity.begin(bytes.slice_ref(message.body.as_bytes()), &access.budget, started);
     }

@@ -51,7 +51,8 @@ impl SqlAdapter {
     /// Answers a request that has been authorised.
     pub(crate) async fn execute(&self, request: &Request<'_>, body: &[u8]) -> Reply {
         let store = &self.context.store;
-        let call = Call { adapter: self, store, request, body, budget: store.budget().with_timeout(TIME_LIMIT) };
+        let budget = self.context.budget(request.peer).with_timeout(TIME_LIMIT);
+        let call = Call { adapter: self, store, request, body, budget };
         let mut reply = call.route().await.unwrap_or_else(Reply::from);
         if reply.status.as_u16() >= 400 {
             tracing::debug!(method = %request.method, link = ?request.link, status = %reply.status, "{}", String::from_utf8_lossy(&reply.body));

@@ -1,5 +1,6 @@
 //! Gateway mode: requests over HTTP.
 
+use orrery_net::console::is_console_path;
 use orrery_net::http::{self, Bytes, HeaderMap, HeaderValue, Response};
 
 use super::{Kind, Link, MAX_BODY_BYTES, Options, Reply, Request, header};
@@ -8,6 +9,11 @@ use crate::error::Result;
 
 impl http::Handler for SqlAdapter {
     async fn handle(&self, request: &mut http::Request) -> Response {
+        if is_console_path(request.head.uri.path())
+            && let Some(console) = self.context.console.get()
+        {
+            return console.handle(request).await;
+        }
         let mut reply = self.answer_http(request).await.unwrap_or_else(|error| {
             let mut refusal = Reply::from(error);
             refusal.set_charge(0.0);

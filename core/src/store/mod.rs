@@ -18,7 +18,7 @@ use crate::catalog::{Catalog, CatalogEdit};
 use crate::engine::embedded::{Durability, Embedded, OpenError};
 use crate::engine::{Commit, Committed, Engine, Outcome};
 use crate::index::build::Builds;
-use crate::{Budget, Clock, Error, Reader, Result, RuleCompiler, Transaction};
+use crate::{Budget, Caller, Clock, Error, Reader, Result, RuleCompiler, Transaction};
 
 /// Further long requests wait for one of these to end.
 const MAX_LONG_REQUESTS: usize = 128;
@@ -97,9 +97,14 @@ impl Store {
         self.0.engine.clock()
     }
 
-    /// A budget for one request, with no deadline yet.
+    /// A budget for the server's own work, with no deadline yet.
     pub fn budget(&self) -> Budget {
-        Budget::new(self.0.pool.clone())
+        self.budget_for(Caller::default())
+    }
+
+    /// A budget for one request, with no deadline yet.
+    pub fn budget_for(&self, caller: Caller) -> Budget {
+        Budget::new(self.0.pool.clone(), caller)
     }
 
     /// Wakes after commits. Take it before reading a feed, and wait on it when the feed has nothing new.

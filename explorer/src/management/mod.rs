@@ -1,0 +1,61 @@
+//! The management API: JSON under `/_explorer/api/`, behind `Authorization: Bearer KEY`.
+
+use std::sync::Arc;
+
+use orrery_net::{
+    Context,
+    http::{HeaderValue, Request, Response, StatusCode, header},
+};
+use percent_encoding::percent_decode_str;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Error, Result};
+
+const MAX_JSON_BYTES: usize = 4 << 20;
+
+/// A request that has shown the key.
+pub struct Call<'a> {
+    pub context: &'a Arc<Context>,
+    pub request: &'a mut Request,
+}
+
+pub async fn answer(context: &Arc<Context>, request: &mut Request, path: &str) -> Result<Response> {
+    authorize(context, request).await?;
+    let decoded: Vec<_> = path.split('/').map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
+    let segments: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
+    let method = request.head.method.clone();
+    route(&mut Call { context, request }, method.as_str(), &segments).await
+}
+
+async fn route(call: &mut Call<'_>, method: &str, path: &[&str]) -> Result<Response> {
+    match (method, path) {
+        ("GET", ["version"]) => Ok(json(&serde_json::json!({ "version": env!("CARGO_PKG_VERSION") }))),
+        _ => Err(Error::no_such_route()),
+    }
+}
+
+async fn authorize(context: &Context, request: &Request) -> Result<()> {
+    let key =
+        request.head.headers.get(header::AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+    if key.is_some_and(|key| context.account.accepts_password(key)) {
+        request.peer.signed_in();
+        return Ok(());
+    }
+    request.peer.sign_in_failed().await;
+    Err(Error::new(StatusCode::UNAUTHORIZED, "send the account key as `Authorization: Bearer KEY`"))
+}
+
+impl Call<'_> {
+    pub async fn body<T: DeserializeOwned>(&mut self) -> Result<T> {
+        serde_json::from_slice(&self.request.body.read(MAX_JSON_BYTES).await?).map_err(Error::bad_request)
+    }
+}
+
+pub fn json(body: &impl Serialize) -> Response {
+    let mut response = Response::new(serde_json::to_vec(body).expect("replies have string keys").into());
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}

@@ -1,0 +1,15 @@
+//! The commands beside `orrery serve`. They block, and reach a server over HTTP as any client does.
+
+pub mod remote;
+
+/// A failure is one line that says what to do.
+pub type Result<T> = std::result::Result<T, String>;
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {}
+    }
+}
