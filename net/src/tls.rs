@@ -108,11 +108,15 @@ fn configure(certificate: &[u8], private_key: &[u8]) -> io::Result<Arc<ServerCon
     }
     let private_key = PrivateKeyDer::from_pem_slice(private_key)
         .map_err(|_| io::Error::other("the private key is not in PEM form, or is encrypted"))?;
-    #[allow(deprecated, reason = "the provider with post-quantum key exchange adds minutes to a clean build")]
-    let provider = rustls::crypto::ring::default_provider();
-    ServerConfig::builder_with_provider(Arc::new(provider))
+    ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private_key))
         .map(Arc::new)
         .map_err(io::Error::other)
+}
+
+/// The cryptography of every TLS connection, made or accepted.
+pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    #[allow(deprecated, reason = "the provider with post-quantum key exchange adds minutes to a clean build")]
+    Arc::new(rustls::crypto::ring::default_provider())
 }

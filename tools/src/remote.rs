@@ -1,6 +1,6 @@
 //! The server that a command talks to, and its management API.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use orrery_net::Key;
 use serde::de::DeserializeOwned;
@@ -45,7 +45,7 @@ impl RemoteOptions {
         let kept = || std::fs::read_to_string(DEFAULT_KEY_FILE).map_err(|_| "give the account key with --key");
         let key = self.key.clone().map_or_else(kept, Ok)?.parse().map_err(|error| format!("--key: {error}"))?;
         let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+            .unversioned_rustls_crypto_provider(orrery_net::tls::provider())
             .root_certs(self.trusted()?);
         let config = Agent::config_builder()
             .tls_config(tls.build())
