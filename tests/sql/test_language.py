@@ -1,5 +1,7 @@
 """The meaning of queries, as data."""
 
+import json
+
 import pytest
 
 from .rest import QUERY
@@ -65,6 +67,14 @@ def link(create_container, rest):
         ("DateTimePart('yyyy', 'yesterday')", UNDEFINED),
         ("VectorDistance([3, 0], [0, 4], false, {distanceFunction: 'euclidean'})", 5),
         ("[FullTextContains('Two running dogs', 'RUN dog'), FullTextContains('dogs run', 'run dog')]", [True, False]),
+        ("[RegexExtract('a12-b3', '[0-9]+'), RegexExtract('a', 'b'), RegexExtract('K7', 'k(.)', 'i', 1)]", ["12", "7"]),
+        ("[RegexExtractAll('a1 b2', '([a-z])[0-9]', '', 1), RegexExtractAll('a', 'b')]", [["a", "b"], []]),
+        ("RegexExtract('a', 'a', '', 1)", UNDEFINED),
+        (
+            r"DateTimeFormat('2031-03-09T00:05:07.25Z', 'ddd d MMMM yy, h:mm:ss.fff tt \\a\\t .FFF')",
+            "Sun 9 March 31, 12:05:07.250 AM at .25",
+        ),
+        ("DateTimeFormat('2031-03-09', 'ffffffff')", UNDEFINED),
         ("FullTextContains('a bicycle', {term: 'bycicle', distance: 2})", True),
         (
             "ROUND(ST_DISTANCE({type: 'Point', coordinates: [0, 0]}, "
@@ -79,6 +89,43 @@ def link(create_container, rest):
 )
 def test_expression(rest, link, expression, expected):
     assert rest.query(link, f"SELECT VALUE {expression}") == ([] if expected is UNDEFINED else [expected])
+
+
+def shape(kind, coordinates):
+    return json.dumps({"type": kind, "coordinates": coordinates})
+
+
+def box(west, east, height):
+    return [[west, -height], [east, -height], [east, height], [west, height], [west, -height]]
+
+
+ISLANDS = shape("Polygon", [box(170, -170, 10), box(179, -179, 1)])
+ARCTIC = shape("Polygon", [[[0, 70], [90, 70], [179, 70], [-90, 70], [0, 70]]])
+
+
+@pytest.mark.parametrize(
+    "inner, outer, expected",
+    [
+        (shape("Point", [175, 0]), ISLANDS, True),
+        (shape("Point", [-175, 0]), ISLANDS, True),
+        (shape("Point", [0, 0]), ISLANDS, False),
+        (shape("Point", [-179.5, 0]), ISLANDS, False),
+        (shape("LineString", [[175, 5], [-175, 5]]), ISLANDS, True),
+        (shape("LineString", [[175, 0], [-175, 0]]), ISLANDS, False),
+        (shape("Point", [-120, 85]), ARCTIC, True),
+        (shape("Point", [45, 72]), ARCTIC, False),
+    ],
+)
+def test_shapes_may_cross_the_180th_meridian_or_enclose_a_pole(rest, link, inner, outer, expected):
+    assert rest.query(link, f"SELECT VALUE ST_WITHIN({inner}, {outer})") == [expected]
+
+
+def test_an_area_does_not_depend_on_longitude(rest, link):
+    plain = shape("Polygon", [box(-10, 10, 10), box(-1, 1, 1)])
+    cap = shape("Polygon", [[[longitude, 80] for longitude in range(-180, 180)] + [[-180, 80]]])
+    islands, same, polar = rest.query(link, f"SELECT VALUE [ST_AREA({ISLANDS}), ST_AREA({plain}), ST_AREA({cap})]")[0]
+    assert islands == pytest.approx(same, rel=1e-6)
+    assert polar == pytest.approx(3.9086e12, rel=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ use jiff::civil::DateTime;
 use jiff::{SignedDuration, Span, Timestamp};
 use orrery_core::value::Value;
 
-use super::{Arguments, Function, Routine, prepared, simple};
+use super::{Arguments, Function, Routine, date_format, prepared, simple};
 
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 const FIRST_YEAR: i16 = 1601;
@@ -16,6 +16,7 @@ pub const FUNCTIONS: &[Function] = &[
     simple("DateTimeAdd", 3..=3, add),
     simple("DateTimeBin", 2..=4, bin),
     simple("DateTimeDiff", 3..=3, difference),
+    simple("DateTimeFormat", 2..=2, |a| date_format::format(date(a, 0)?, a.string(1)?).map(Value::from)),
     simple("DateTimeFromParts", 3..=7, from_parts),
     simple("DateTimePart", 2..=2, |a| Some(Part::read(a, 0)?.of(date(a, 1)?).into())),
     simple("YEAR", 1..=1, |a| Some(Part::Year.of(date(a, 0)?).into())),

@@ -1,6 +1,7 @@
 //! The built-in functions. An argument of the wrong type makes the result undefined, which `?` says throughout.
 
 mod arrays;
+mod date_format;
 mod dates;
 pub mod full_text;
 mod math;

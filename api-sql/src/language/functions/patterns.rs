@@ -1,16 +1,23 @@
-//! `RegexMatch` and `LIKE`. Both match in time linear in the text.
+//! Regular expressions and `LIKE`. A search takes time linear in the text.
 
-use orrery_core::value::ValueRef;
+use orrery_core::value::{Value, ValueRef};
 use regex::{Regex, RegexBuilder};
 
 use super::{Arguments, Function, Routine, Site, prepared};
 
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 
-pub const FUNCTIONS: &[Function] = &[prepared("RegexMatch", 2..=3, |site| matcher(site, regex))];
+pub const FUNCTIONS: &[Function] = &[
+    prepared("RegexMatch", 2..=3, |site| searcher(site, regex, is_match)),
+    prepared("RegexExtract", 2..=4, |site| searcher(site, regex, |regex, a| extracts(regex, a)?.next())),
+    prepared("RegexExtractAll", 2..=4, |site| {
+        searcher(site, regex, |regex, a| Some(Value::Sequence(extracts(regex, a)?.collect())))
+    }),
+];
 
 /// `text LIKE pattern ESCAPE escape`, as a function of three arguments.
-pub const LIKE: Function = prepared("LIKE", 2..=3, |site| plain_like(site).map_or_else(|| matcher(site, like), Ok));
+pub const LIKE: Function =
+    prepared("LIKE", 2..=3, |site| plain_like(site).map_or_else(|| searcher(site, like, is_match), Ok));
 
 /// Most patterns have a `%` at one end or both and no other wildcard, and need no regular expression.
 fn plain_like(site: Site<'_>) -> Option<Routine> {
@@ -27,16 +34,30 @@ fn plain_like(site: Site<'_>) -> Option<Routine> {
 }
 
 /// The third argument, if any, says how to read the pattern.
-fn matcher(site: Site<'_>, compile: fn(&str, &str) -> Result<Regex, String>) -> Result<Routine, String> {
+fn searcher(
+    site: Site<'_>,
+    compile: fn(&str, &str) -> Result<Regex, String>,
+    search: fn(&Regex, Arguments<'_>) -> Option<Value>,
+) -> Result<Routine, String> {
     let text = |position| site.constant(position).and_then(ValueRef::as_str);
     if let Some((pattern, options)) = text(1).zip(if site.arguments.len() > 2 { text(2) } else { Some("") }) {
         let regex = compile(pattern, options)?;
-        return Ok(Box::new(move |arguments| Some(regex.is_match(arguments.string(0)?).into())));
+        return Ok(Box::new(move |arguments| search(&regex, arguments)));
     }
     Ok(Box::new(move |arguments| {
-        let regex = compile(arguments.string(1)?, arguments.or(2, Arguments::string, "")?).ok()?;
-        Some(regex.is_match(arguments.string(0)?).into())
+        search(&compile(arguments.string(1)?, arguments.or(2, Arguments::string, "")?).ok()?, arguments)
     }))
+}
+
+fn is_match(regex: &Regex, arguments: Arguments<'_>) -> Option<Value> {
+    Some(regex.is_match(arguments.string(0)?).into())
+}
+
+/// Of each match, the group that the fourth argument numbers.
+fn extracts(regex: &Regex, arguments: Arguments<'_>) -> Option<impl Iterator<Item = Value>> {
+    let group = usize::try_from(arguments.or(3, Arguments::integer, 0)?).ok()?;
+    let matches = (group < regex.captures_len()).then_some(regex.captures_iter(arguments.string(0)?))?;
+    Some(matches.filter_map(move |groups| Some(groups.get(group)?.as_str().into())))
 }
 
 fn regex(pattern: &str, modifiers: &str) -> Result<Regex, String> {

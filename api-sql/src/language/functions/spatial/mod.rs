@@ -1,9 +1,10 @@
 //! Spatial functions over GeoJSON.
 //!
 //! For geography, distances and areas are on the [`ellipsoid`], and an edge is an arc: it is cut into short straight
-//! pieces before shapes are compared. For geometry, everything is planar.
+//! pieces, and at the 180th [`meridian`], before shapes are compared. For geometry, everything is planar.
 
 mod ellipsoid;
+mod meridian;
 
 use geo::{
     Area, Closest, Coord, CoordsIter, Distance, Euclidean, Geometry, HaversineClosestPoint, Intersects, LineString,
@@ -68,11 +69,15 @@ impl Space {
         let coordinates = value.get("coordinates").ok_or("A shape must have coordinates.")?;
         Ok(match value.get("type").and_then(ValueRef::as_str) {
             Some("Point") => Point(self.position(coordinates)?).into(),
-            Some("LineString") => self.line(coordinates)?.into(),
-            Some("Polygon") => self.polygon(coordinates)?.into(),
+            Some("LineString") => geo::MultiLineString(self.lines(coordinates)?).into(),
+            Some("Polygon") => geo::MultiPolygon(self.polygons(coordinates)?).into(),
             Some("MultiPoint") => Geometry::MultiPoint(list(coordinates, |at| self.position(at))?.into()),
-            Some("MultiLineString") => geo::MultiLineString(list(coordinates, |line| self.line(line))?).into(),
-            Some("MultiPolygon") => geo::MultiPolygon(list(coordinates, |polygon| self.polygon(polygon))?).into(),
+            Some("MultiLineString") => {
+                geo::MultiLineString(list(coordinates, |line| self.lines(line))?.concat()).into()
+            }
+            Some("MultiPolygon") => {
+                geo::MultiPolygon(list(coordinates, |polygon| self.polygons(polygon))?.concat()).into()
+            }
             _ => return Err("The type is not a supported GeoJSON type."),
         })
     }
@@ -96,22 +101,30 @@ impl Space {
         }
     }
 
-    fn polygon(self, value: ValueRef<'_>) -> Parsed<Polygon> {
+    fn lines(self, value: ValueRef<'_>) -> Parsed<Vec<LineString>> {
+        self.line(value).map(|line| if self == Space::Geography { meridian::cut_line(line) } else { vec![line] })
+    }
+
+    fn polygons(self, value: ValueRef<'_>) -> Parsed<Vec<Polygon>> {
         let ring = |ring: ValueRef<'_>| match self.line(ring)? {
             line if !line.is_closed() => Err("The start and end points of a polygon's ring must be the same."),
             line => Ok(line),
         };
-        let mut rings = list(value, ring)?.into_iter();
-        let polygon = Polygon::new(rings.next().ok_or("A polygon must have a ring.")?, rings.collect());
-        if !polygon.is_valid() {
-            return Err("A polygon's rings must have three distinct points, and must not cross.");
+        let valid = |polygon: Polygon| match polygon.is_valid() {
+            true => Ok(polygon),
+            false => Err("A polygon's rings must have three distinct points, and must not cross."),
+        };
+        let rings = list(value, ring)?;
+        if self == Space::Geography && rings.iter().any(meridian::crosses) {
+            let rings: Vec<_> = rings.iter().map(meridian::unrolled).map(valid).collect::<Parsed<_>>()?;
+            return Ok(meridian::cut_polygon(&rings).0);
         }
-        Ok(polygon)
+        let mut rings = rings.into_iter();
+        Ok(vec![valid(Polygon::new(rings.next().ok_or("A polygon must have a ring.")?, rings.collect()))?])
     }
 
     fn area(self, shape: &Geometry) -> f64 {
         match (self, shape) {
-            (Space::Geography, Geometry::Polygon(polygon)) => ellipsoid::area(polygon),
             (Space::Geography, Geometry::MultiPolygon(polygons)) => polygons.iter().map(ellipsoid::area).sum(),
             _ => shape.unsigned_area(),
         }
