@@ -125,3 +125,14 @@ def test_a_slow_query_can_be_killed(client, items):
     threading.Thread(target=kill, daemon=True).start()
     with refused(11601):
         items.find_one(SLOW)
+
+
+def test_a_push_that_its_slice_undoes_counts_as_a_change(items):
+    items.insert_one({"_id": 1, "top": [1, 2]})
+    assert items.update_one({}, {"$push": {"top": {"$each": [3], "$slice": 2}}}).modified_count == 1
+    assert items.update_one({}, {"$push": {"top": {"$each": [], "$slice": 2}}}).modified_count == 0
+
+
+def test_sort_keys_enter_their_own_arrays(items):
+    items.insert_many([{"_id": 1, "a": {"b": True}}, {"_id": 2, "a": [[], 5]}])
+    assert [found["_id"] for found in items.find().sort([("a.0.b", 1), ("a", -1)])] == [2, 1]

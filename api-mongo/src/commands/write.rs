@@ -130,7 +130,8 @@ fn update_one(statement: &UpdateStatement, variables: &Record, turn: &mut Turn<'
     }
     let Some(collection) = turn.collection else { return Ok(()) };
     let found_any = turn.for_each_match(&scan, statement.is_multiple, |writer, progress, document| {
-        progress.modified += u64::from(writer.update(collection, document, &update, &scan.matcher)?.is_some());
+        let changed = writer.update(collection, document, &update, &scan.matcher)?.is_some();
+        progress.modified += u64::from(changed || update.always_modifies());
         Ok(())
     })?;
     if !found_any && statement.selector.upserts {

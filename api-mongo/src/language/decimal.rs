@@ -90,6 +90,11 @@ impl Decimal {
         if rounded.is_nan() { self } else { Self(rounded) }
     }
 
+    /// With zeros added to make all 34 digits.
+    pub fn padded(self) -> Self {
+        self.plus(Self::parse("0E-6176").expect("it is the finest zero"))
+    }
+
     pub fn is_finite(self) -> bool {
         self.0.is_finite()
     }

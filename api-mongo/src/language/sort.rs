@@ -93,7 +93,8 @@ impl Sort {
         if arrays.next().is_some_and(|first| arrays.any(|other| other != first)) {
             bail!(BadValue, "cannot sort with keys that are parallel arrays");
         }
-        let Some(Bson::Array(elements)) = walks.iter().find(|walk| walk.is_at_array()).map(|walk| walk.value) else {
+        let first = walks.iter().find(|walk| walk.is_at_array()).map(|walk| (walk.place(), walk.value));
+        let Some((place, Bson::Array(elements))) = first else {
             for (walk, SortKey { descending, .. }) in walks.iter().zip(&self.keys) {
                 let start = key.len();
                 self.collation.write_key(if walk.value.is_missing() { Bson::Null } else { walk.value }, key);
@@ -106,7 +107,7 @@ impl Sort {
 
         let mut least: Option<Vec<u8>> = None;
         for element in elements.iter().map(AsBson::bson).chain(elements.is_empty().then_some(Bson::Undefined)) {
-            let mut entered: SmallVec<[_; 4]> = walks.iter().map(|walk| walk.entering(element)).collect();
+            let mut entered: SmallVec<[_; 4]> = walks.iter().map(|walk| walk.entering(place, element)).collect();
             let mut candidate = Vec::new();
             self.write_least(&mut entered, &mut candidate)?;
             least = least.into_iter().chain([candidate]).min();
@@ -147,9 +148,9 @@ impl<'a> Walk<'a> {
         &self.taken[..self.taken.len() - self.left.len()]
     }
 
-    fn entering(self, element: Bson<'a>) -> Walk<'a> {
+    fn entering(self, array: &[Text], element: Bson<'a>) -> Walk<'a> {
         match element {
-            _ if !self.is_at_array() => self,
+            _ if !self.is_at_array() || self.place() != array => self,
             _ if self.left.is_empty() => Walk { value: element, is_element: true, ..self },
             Bson::Object(_) => Walk { value: element, ..self },
             _ => Walk { value: Bson::Missing, ..self },

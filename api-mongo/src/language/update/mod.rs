@@ -71,6 +71,12 @@ impl Update {
             if operators.changes.iter().any(|change| change.path.0.iter().any(|step| step == "$")))
     }
 
+    /// A `$push` counts as a change even where its `$slice` takes the new elements off again.
+    pub fn always_modifies(&self) -> bool {
+        let pushes = |change: &Change| change.modifier.pushes() && !change.path.0.iter().any(|step| is_dynamic(step));
+        matches!(self, Update::Operators(operators) if operators.changes.iter().any(pushes))
+    }
+
     /// The paths at which an object or an array is set, rather than changed in part. Nothing for a replacement.
     pub fn paths_set_whole(&self) -> Option<impl Iterator<Item = &FieldPath>> {
         let changes = match self {

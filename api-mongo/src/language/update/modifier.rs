@@ -87,6 +87,10 @@ impl Modifier {
         }
     }
 
+    pub fn pushes(&self) -> bool {
+        matches!(self, Modifier::Push(push) if !push.values.is_empty())
+    }
+
     pub fn sets_whole(&self) -> bool {
         match self {
             Modifier::Set(value) | Modifier::Extreme(_, value) => {
