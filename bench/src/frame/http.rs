@@ -41,7 +41,9 @@ impl<'a> Response<'a> {
     }
 
     pub fn contains(&self, text: &[u8]) -> bool {
-        memchr::memmem::find(self.body, text).is_some()
+        // Preparing a search for a long text would cost more than the request.
+        let start = &text[..text.len().min(8)];
+        memchr::memmem::find_iter(self.body, start).any(|at| self.body[at..].starts_with(text))
     }
 }
 

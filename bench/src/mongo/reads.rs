@@ -22,11 +22,16 @@ const JOINED_ITEMS: u64 = 20;
 pub async fn run(bench: &Bench, group: &str, items: u64) -> Result<()> {
     ensure!(items > RANGE_ITEMS, "--scale is too small");
     let mut servers = start_servers(bench, Topology::Standalone, items).await?;
-    point_read(bench, Row::new(format!("{group}/point"), 3.0), &mut servers, items).await?;
+    point_read(bench, warm_row(format!("{group}/point"), 3.0), &mut servers, items).await?;
     filter_and_group(bench, Row { connections: 2, ..Row::new(format!("{group}/group"), 2.0) }, &servers, items).await;
     run_on_each(&servers, create_index("counter")).await?;
-    index_range(bench, Row::new(format!("{group}/range"), 2.0), &servers, items).await;
+    index_range(bench, warm_row(format!("{group}/range"), 2.0), &servers, items).await;
     lookup(bench, Row::new(format!("{group}/lookup"), 2.0), &servers, items).await
+}
+
+/// Its warm-up is long enough to read nearly every item once.
+fn warm_row(name: String, target: f64) -> Row {
+    Row { warm_up: 4.0, ..Row::new(name, target) }
 }
 
 async fn point_read(bench: &Bench, row: Row, servers: &mut Vec<Server>, items: u64) -> Result<()> {

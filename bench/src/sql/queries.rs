@@ -66,7 +66,8 @@ pub async fn growth(bench: &Bench) -> Result<()> {
         Ok((Client::connect(server).await?, if server.role == Role::Orrery { sizes[0] } else { sizes[1] }))
     };
     let filter = async |(client, items): &mut (Client, u64), turn| select_batch(client, turn, *items).await;
-    bench.compare(row("sql/growth", 0.67), &servers, connect, filter).await;
+    // Both sides are to answer from their caches, and the larger takes this long to be read once.
+    bench.compare(Row { warm_up: 15.0, ..row("sql/growth", 0.67) }, &servers, connect, filter).await;
     Ok(())
 }
 
