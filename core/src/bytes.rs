@@ -92,7 +92,14 @@ impl ByteRange {
 
     #[inline]
     pub fn contains(&self, key: &[u8]) -> bool {
-        self.start.as_slice() <= key && self.end.as_deref().is_none_or(|end| key < end)
+        self.starts_by(key) && self.end.as_deref().is_none_or(|end| key < end)
+    }
+
+    /// Whether `key` is at or after the start.
+    #[inline]
+    pub fn starts_by(&self, key: &[u8]) -> bool {
+        // An empty vector points at no memory, on which a vectorised `memcmp` stalls for some 100 ns.
+        self.start.is_empty() || self.start.as_slice() <= key
     }
 
     pub fn intersect(mut self, other: &ByteRange) -> ByteRange {

@@ -113,7 +113,7 @@ impl<'a> Selected<'a> {
         let Clustering::Ranges(ranges) = &self.clustering else { return true };
         let clustering = &row.key()[row.partition().len() + 1..];
         ranges
-            .partition_point(|range| range.start.as_slice() <= clustering)
+            .partition_point(|range| range.starts_by(clustering))
             .checked_sub(1)
             .is_some_and(|at| ranges[at].contains(clustering))
     }

@@ -27,13 +27,19 @@ pub(super) type Name = u128;
 pub(super) struct Cache {
     seed: u64,
     stripes: Box<[AtomicU64]>,
-    items: Shelf<Item>,
-    adjacency: Shelf<Arc<Adjacency>>,
-    blocks: Shelf<Arc<Block>>,
+    /// One shelf for all three kinds, so that each may take what the others leave.
+    shelf: Shelf,
 }
 
 /// Each value is kept with its origin and its size.
-type Shelf<T> = quick_cache::sync::Cache<Name, (T, Origin, u32), BySize, foldhash::fast::RandomState>;
+type Shelf = quick_cache::sync::Cache<Name, (Kept, Origin, u32), BySize, foldhash::fast::RandomState>;
+
+#[derive(Clone)]
+enum Kept {
+    Item(Item),
+    Adjacency(Arc<Adjacency>),
+    Block(Arc<Block>),
+}
 
 /// With the number of a group.
 #[derive(Clone, Copy)]
@@ -45,30 +51,24 @@ enum Origin {
 #[derive(Clone)]
 struct BySize;
 
-impl<T> quick_cache::Weighter<Name, (T, Origin, u32)> for BySize {
-    fn weight(&self, _: &Name, (_, _, bytes): &(T, Origin, u32)) -> u64 {
+impl quick_cache::Weighter<Name, (Kept, Origin, u32)> for BySize {
+    fn weight(&self, _: &Name, (_, _, bytes): &(Kept, Origin, u32)) -> u64 {
         u64::from(*bytes)
     }
 }
 
-fn shelf<T: Clone>(bytes: u64) -> Shelf<T> {
-    let options = quick_cache::OptionsBuilder::new()
-        .shards(16)
-        .estimated_items_capacity((bytes as usize / 1024).clamp(64, 1 << 16))
-        .weight_capacity(bytes)
-        .build();
-    Shelf::with_options(options.expect("the options are in range"), BySize, Default::default(), Default::default())
-}
-
 impl Cache {
     pub fn new(bytes: u64) -> Cache {
-        let stripes = (0..STRIPES).map(|_| AtomicU64::new(0)).collect();
+        let options = quick_cache::OptionsBuilder::new()
+            .shards(16)
+            .estimated_items_capacity((bytes as usize / 1024).clamp(64, 1 << 16))
+            .weight_capacity(bytes)
+            .build()
+            .expect("the options are in range");
         Cache {
             seed: RandomState::new().hash_one(()),
-            stripes,
-            items: shelf(bytes / 2),
-            adjacency: shelf(bytes / 4),
-            blocks: shelf(bytes / 4),
+            stripes: (0..STRIPES).map(|_| AtomicU64::new(0)).collect(),
+            shelf: Shelf::with_options(options, BySize, Default::default(), Default::default()),
         }
     }
 
@@ -107,24 +107,21 @@ impl Cache {
     pub fn write_item(&self, name: Name, group: u64, existed: bool, item: Option<&Item>) {
         self.mark_written(name, group);
         if existed {
-            self.items.remove(&name);
+            self.shelf.remove(&name);
         }
         if let Some(item) = item {
-            self.items.insert(
-                name,
-                (item.clone(), Origin::WrittenIn(group), (item.as_bytes().len() + OVERHEAD_BYTES) as u32),
-            );
+            self.shelve(name, Kept::Item(item.clone()), Origin::WrittenIn(group), item.as_bytes().len());
         }
     }
 
     /// The item as it was after `group`, from the cache or else from `read`.
     #[inline]
     pub fn item(&self, name: Name, group: u64, read: impl FnOnce() -> Result<Option<Item>>) -> Result<Option<Item>> {
-        if let Some(item) = self.get(&self.items, name, group) {
+        if let Some(Kept::Item(item)) = self.get(name, group) {
             return Ok(Some(item));
         }
         let item = read()?;
-        item.iter().for_each(|item| self.keep(&self.items, name, group, || item.detached(), item.as_bytes().len()));
+        item.iter().for_each(|item| self.keep(name, group, || Kept::Item(item.detached()), item.as_bytes().len()));
         Ok(item)
     }
 
@@ -135,11 +132,11 @@ impl Cache {
         group: u64,
         read: impl FnOnce() -> Result<Adjacency>,
     ) -> Result<Arc<Adjacency>> {
-        if let Some(adjacency) = self.get(&self.adjacency, name, group) {
+        if let Some(Kept::Adjacency(adjacency)) = self.get(name, group) {
             return Ok(adjacency);
         }
         let adjacency = Arc::new(read()?);
-        self.keep(&self.adjacency, name, group, || adjacency.clone(), adjacency.size_bytes());
+        self.keep(name, group, || Kept::Adjacency(adjacency.clone()), adjacency.size_bytes());
         Ok(adjacency)
     }
 
@@ -147,17 +144,17 @@ impl Cache {
     #[inline]
     pub fn block(&self, run: u64, number: usize, read: impl FnOnce() -> Result<Block>) -> Result<Arc<Block>> {
         let name = Name::from(run) << 64 | number as Name;
-        if let Some((block, ..)) = self.blocks.get(&name) {
+        if let Some((Kept::Block(block), ..)) = self.shelf.get(&name) {
             return Ok(block);
         }
         let block = Arc::new(read()?);
-        self.blocks.insert(name, (block.clone(), Origin::WrittenIn(0), (block.size_bytes() + OVERHEAD_BYTES) as u32));
+        self.shelve(name, Kept::Block(block.clone()), Origin::WrittenIn(0), block.size_bytes());
         Ok(block)
     }
 
     #[inline]
-    fn get<T: Clone>(&self, shelf: &Shelf<T>, name: Name, group: u64) -> Option<T> {
-        let (value, origin, _) = shelf.get(&name)?;
+    fn get(&self, name: Name, group: u64) -> Option<Kept> {
+        let (value, origin, _) = self.shelf.get(&name)?;
         let is_current = match origin {
             Origin::ReadAfter(read_after) => self.is_unwritten_since(name, group.min(read_after)),
             Origin::WrittenIn(written_in) => written_in <= group,
@@ -165,11 +162,15 @@ impl Cache {
         is_current.then_some(value)
     }
 
-    fn keep<T: Clone>(&self, shelf: &Shelf<T>, name: Name, group: u64, value: impl FnOnce() -> T, bytes: usize) {
-        if let Ok(bytes) = u32::try_from(bytes + OVERHEAD_BYTES)
-            && self.is_unwritten_since(name, group)
-        {
-            shelf.insert(name, (value(), Origin::ReadAfter(group), bytes));
+    fn keep(&self, name: Name, group: u64, value: impl FnOnce() -> Kept, bytes: usize) {
+        if self.is_unwritten_since(name, group) {
+            self.shelve(name, value(), Origin::ReadAfter(group), bytes);
+        }
+    }
+
+    fn shelve(&self, name: Name, value: Kept, origin: Origin, bytes: usize) {
+        if let Ok(bytes) = u32::try_from(bytes + OVERHEAD_BYTES) {
+            self.shelf.insert(name, (value, origin, bytes));
         }
     }
 }
