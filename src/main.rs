@@ -5,6 +5,7 @@ mod command_line;
 mod folder;
 mod serve;
 mod settings;
+mod throughput;
 
 use std::process::ExitCode;
 

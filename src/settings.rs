@@ -32,6 +32,8 @@ pub struct Settings {
     pub ports: Ports,
     #[command(flatten)]
     pub access: Access,
+    #[command(flatten)]
+    pub throughput: crate::throughput::Throughput,
 }
 
 #[derive(Args)]

@@ -95,12 +95,31 @@ impl From<orrery_core::Error> for Error {
             InvalidPosition => Kind::Protocol,
             TimedOut => Kind::ReadTimeout,
             OutcomeUnknown => Kind::WriteTimeout,
-            Conflict | Cancelled | Unavailable(_) | Overloaded(_) | Throttled { .. } => Kind::Overloaded,
+            Conflict | Cancelled | Unavailable(_) | Overloaded(_) => Kind::Overloaded,
+            Throttled { retry_after } => return throttled(retry_after.as_millis()),
             Forbidden(_) => Kind::Unauthorized,
             Corrupt(_) => Kind::Server,
             _ => Kind::Invalid,
         };
         Error::new(kind, error.to_string())
+    }
+}
+
+/// Retry policies split this on commas and `=`.
+fn throttled(retry_after_ms: u128) -> Error {
+    let message = format!(
+        "Request rate is large: ActivityID={}, RetryAfterMs={retry_after_ms}, Additional details='TooManyRequests \
+         (429); Substatus: 3200; Reason: (More request units may be needed; no changes were made)'",
+        uuid::Uuid::new_v4()
+    );
+    Error::new(Kind::Overloaded, message)
+}
+
+/// For an error in setting throughput, which to CQL is an option.
+pub fn throughput_refused(error: orrery_core::Error) -> Error {
+    match error {
+        orrery_core::Error::Invalid(reason) => Error::configuration(reason),
+        other => other.into(),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Failures, and the one place where they become TinkerPop's and Cosmos DB's status codes.
 
 use std::fmt;
+use std::time::Duration;
 
 use crate::object::{MAX_DEPTH, Object};
 
@@ -33,6 +34,10 @@ pub enum Fault {
     TimedOut,
     TooLarge,
     Unavailable,
+    Throttled {
+        retry_after: Duration,
+    },
+    PartitionFull,
 }
 
 /// How a fault shows to a client.
@@ -99,6 +104,8 @@ impl Error {
             Fault::Conflict => (596, 412, "PreconditionFailedException"),
             Fault::TimedOut => (598, 1009, "GraphTimeoutException"),
             Fault::TooLarge => (500, 1003, "GraphResourceLimitException"),
+            Fault::Throttled { .. } => (500, 429, "RequestRateTooLargeException"),
+            Fault::PartitionFull => (500, 403, "ForbiddenException"),
             Fault::Unavailable | Fault::NeedsThread => (500, 500, "InternalServerErrorException"),
         };
         Status { code, cosmos_code, cosmos_exception }
@@ -120,9 +127,14 @@ impl From<orrery_core::Error> for Error {
             DatabaseNotFound(_) | ContainerNotFound(_) => Fault::NotFound,
             DatabaseExists(_) | ContainerExists(_) | UniqueViolation { .. } => Fault::Exists,
             RuleViolation { .. } | Invalid(_) => Fault::Runtime,
-            TooLarge(_) | OutOfMemory | PartitionFull(_) => Fault::TooLarge,
+            TooLarge(_) | OutOfMemory => Fault::TooLarge,
+            PartitionFull(_) => Fault::PartitionFull,
             Forbidden(_) => Fault::Unauthorized,
-            Overloaded(_) | Throttled { .. } => Fault::Unavailable,
+            Overloaded(_) => Fault::Unavailable,
+            Throttled { retry_after } => {
+                let message = "Request rate is large. More request units may be needed, so no changes were made.";
+                return Error::new(Fault::Throttled { retry_after: *retry_after }, message);
+            }
             Conflict => Fault::Conflict,
             InvalidPosition | LogTrimmed | Cancelled | OutcomeUnknown | Unavailable(_) | Corrupt(_) => {
                 Fault::Unavailable

@@ -95,6 +95,7 @@ codes! {
     BSONObjectTooLarge = 10334,
     DuplicateKey = 11000,
     Interrupted = 11601,
+    RequestRateTooLarge = 16500,
 }
 
 /// Boxed, so that a `Result` stays small on the paths that succeed.
@@ -232,8 +233,22 @@ impl From<orrery_core::Error> for Error {
             TimedOut => return error!(MaxTimeMSExpired, "operation exceeded time limit"),
             Cancelled => return error!(Interrupted, "operation was interrupted"),
             OutOfMemory => Code::ExceededMemoryLimit,
-            PartitionFull(_) | Forbidden(_) => Code::Unauthorized,
-            OutcomeUnknown | Unavailable(_) | Overloaded(_) | Throttled { .. } => {
+            Forbidden(_) => Code::Unauthorized,
+            PartitionFull(reason) => {
+                return error!(
+                    Unauthorized,
+                    "Error=13, Details='Forbidden (403); Substatus: 1014; Reason: ({reason})'"
+                );
+            }
+            Throttled { retry_after } => {
+                return error!(
+                    RequestRateTooLarge,
+                    "Error=16500, RetryAfterMs={}, Details='TooManyRequests (429); Substatus: 3200; Reason: (Request \
+                     rate is large. More request units may be needed, so no changes were made)'",
+                    retry_after.as_millis()
+                );
+            }
+            OutcomeUnknown | Unavailable(_) | Overloaded(_) => {
                 return error!(HostUnreachable, "{cause}").labelled("RetryableWriteError");
             }
             Corrupt(_) => Code::InternalError,

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use orrery_core::identity::{ID, text_to_id};
-use orrery_core::partition::{HashRange, Partitioner};
+use orrery_core::partition::{HashRange, Partitioner, RangeId};
 use orrery_core::query::Query;
 use orrery_core::value::{Path, RecordRef, Value, ValueRef};
 use orrery_core::{ByteRange, Container, Item, Key, Partition};
@@ -35,6 +35,8 @@ pub struct Collection {
     pub home: Home,
     /// The paths of the partition key as clients see it.
     pub key_paths: Vec<Path>,
+    /// The ranges as clients see them. SDKs would route a key of a table in token order wrongly, so it shows as one.
+    pub ranges: Vec<HashRange>,
     /// Its link by names, fit for a header.
     pub name_header: String,
     pub rid_header: String,
@@ -136,12 +138,25 @@ impl Collection {
             } else {
                 container.partition_key.clone()
             },
+            ranges: match container.partitioner {
+                Partitioner::Token => HashRange::even(Partitioner::Token, 1),
+                _ => container.ranges.clone(),
+            },
             name_header: format!("dbs/{}/colls/{}", escaped(&container.database), escaped(&container.name)),
             rid_header: rid.to_string(),
             graphs: Graphs::default(),
             scripts: children::scripts(&container.annotations)?,
             container,
         })
+    }
+
+    pub fn range(&self, id: RangeId) -> Option<&HashRange> {
+        self.ranges.iter().find(|range| range.id == id)
+    }
+
+    /// Whether clients see other ranges than the container has.
+    pub fn hides_ranges(&self) -> bool {
+        self.ranges.len() != self.container.ranges.len()
     }
 
     pub fn script(&self, kind: Kind, name_or_rid: &str) -> Option<&Script> {
@@ -241,7 +256,7 @@ impl Collection {
     pub fn named_range(&self, options: &Options<'_>) -> Result<Option<&HashRange>> {
         let Some(text) = options.range_id().text else { return Ok(None) };
         let id = text.rsplit(',').next().and_then(|id| id.parse().ok()).ok_or_else(|| options.range_id().invalid())?;
-        self.container.range(id).map(Some).ok_or_else(range_gone)
+        self.range(id).map(Some).ok_or_else(range_gone)
     }
 
     /// What the key, the range and the bounds of a request cover together.

@@ -14,7 +14,9 @@ pub mod substatus {
     pub const SESSION_NOT_AVAILABLE: u32 = 1002;
     pub const OWNER_MISSING: u32 = 1003;
     pub const NEEDS_PLAN: u32 = 1004;
+    pub const PARTITION_FULL: u32 = 1014;
     pub const CONTAINER_RID_MISMATCH: u32 = 1024;
+    pub const THROUGHPUT_EXCEEDED: u32 = 3200;
 }
 
 const RETRY_WITH: u16 = 449;
@@ -101,13 +103,19 @@ impl Error {
         &self.0.message
     }
 
+    /// When a throttled request may be sent again.
+    pub fn retry_after_ms(&self) -> Option<u32> {
+        let Some(Core::Throttled { retry_after }) = &self.0.cause else { return None };
+        Some(retry_after.as_millis() as u32)
+    }
+
     /// Whether the whole request must stop, rather than one operation of a batch or script failing.
     pub fn ends_request(&self) -> bool {
         use Core::*;
         matches!(
             self.0.cause,
             Some(Conflict | TimedOut | Cancelled | OutOfMemory | OutcomeUnknown | Unavailable(_) | Corrupt(_))
-        )
+        ) || self.retry_after_ms().is_some()
     }
 
     pub fn body(&self) -> String {
@@ -147,8 +155,12 @@ impl From<Core> for Error {
             Core::TooLarge(_) => Error::too_large(sentence(&cause)),
             Core::Conflict => described(StatusCode::from_u16(RETRY_WITH).expect("449 is a status")),
             Core::TimedOut | Core::Cancelled | Core::OutcomeUnknown => described(StatusCode::REQUEST_TIMEOUT),
-            Core::Throttled { .. } => described(StatusCode::TOO_MANY_REQUESTS),
-            Core::PartitionFull(_) | Core::Forbidden(_) => described(StatusCode::FORBIDDEN),
+            Core::Throttled { .. } => {
+                let message = "Request rate is large. More request units may be needed, so no changes were made.";
+                Error::new(StatusCode::TOO_MANY_REQUESTS, message).with_substatus(substatus::THROUGHPUT_EXCEEDED)
+            }
+            Core::PartitionFull(_) => described(StatusCode::FORBIDDEN).with_substatus(substatus::PARTITION_FULL),
+            Core::Forbidden(_) => described(StatusCode::FORBIDDEN),
             Core::Unavailable(_) | Core::Overloaded(_) => described(StatusCode::SERVICE_UNAVAILABLE),
             Core::Corrupt(_) => described(StatusCode::INTERNAL_SERVER_ERROR),
         };

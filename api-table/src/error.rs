@@ -1,5 +1,7 @@
 //! The errors of the Table API, and the one place where the core's errors become them.
 
+use std::time::Duration;
+
 use orrery_core::Error as CoreError;
 use orrery_core::value::Instant;
 use orrery_net::http::BodyError;
@@ -36,13 +38,14 @@ codes! {
         PropertyNameTooLong TooManyProperties;
     FORBIDDEN: AuthenticationFailed AuthorizationFailure AuthorizationPermissionMismatch AuthorizationProtocolMismatch
         AuthorizationResourceTypeMismatch AuthorizationServiceMismatch AuthorizationSourceIPMismatch
-        CorsPreflightFailure;
+        CorsPreflightFailure Forbidden;
     NOT_FOUND: ResourceNotFound TableNotFound;
     METHOD_NOT_ALLOWED: UnsupportedHttpVerb;
     CONFLICT: EntityAlreadyExists TableAlreadyExists;
     PRECONDITION_FAILED: UpdateConditionNotSatisfied;
     PAYLOAD_TOO_LARGE: RequestBodyTooLarge;
     UNSUPPORTED_MEDIA_TYPE: AtomFormatNotSupported;
+    TOO_MANY_REQUESTS: TooManyRequests;
     INTERNAL_SERVER_ERROR: InternalError OperationTimedOut;
     NOT_IMPLEMENTED: NotImplemented;
     SERVICE_UNAVAILABLE: ServerBusy;
@@ -53,6 +56,8 @@ pub struct Error {
     pub code: Code,
     /// SDKs match on some of Azure's phrases, so those open the messages that have them.
     pub message: String,
+    /// When a throttled request may be sent again.
+    pub retry_after: Option<Duration>,
 }
 
 /// Which request an error answers. Azure ends each message with it.
@@ -69,7 +74,7 @@ impl Trace {
 
 impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self { code, message: message.into(), retry_after: None }
     }
 
     pub fn resource_not_found() -> Self {
@@ -101,7 +106,14 @@ impl Error {
         let message =
             json!({"lang": "en-US", "value": format!("{}\nRequestId:{request_id}\nTime:{time}", self.message)});
         let body = json!({"odata.error": {"code": self.code.name(), "message": message}});
-        Reply::new(self.code.status())
+        let mut reply = Reply::new(self.code.status());
+        if let Some(wait) = self.retry_after {
+            // The Table SDKs repeat a POST only if it has the standard header, which counts whole seconds.
+            reply = reply
+                .with_header("x-ms-retry-after-ms", wait.as_millis().to_string())
+                .with_header("Retry-After", wait.as_secs_f64().round().max(1.0).to_string());
+        }
+        reply
             .with_header("x-ms-error-code", self.code.name())
             .with_body("application/json;odata=minimalmetadata;streaming=true;charset=utf-8", body.to_string().into())
     }
@@ -120,8 +132,13 @@ impl From<CoreError> for Error {
             CoreError::TooLarge(_) => Code::EntityTooLarge,
             CoreError::TimedOut | CoreError::Cancelled | CoreError::OutcomeUnknown => Code::OperationTimedOut,
             CoreError::Conflict | CoreError::OutOfMemory | CoreError::Unavailable(_) => Code::ServerBusy,
-            CoreError::Overloaded(_) | CoreError::Throttled { .. } => Code::ServerBusy,
-            CoreError::Forbidden(_) | CoreError::PartitionFull(_) => Code::AuthorizationFailure,
+            CoreError::Overloaded(_) => Code::ServerBusy,
+            CoreError::Throttled { retry_after } => {
+                let message = "Request rate is large. More request units may be needed, so no changes were made.";
+                return Self { retry_after: Some(*retry_after), ..Self::new(Code::TooManyRequests, message) };
+            }
+            CoreError::PartitionFull(reason) => return Self::new(Code::Forbidden, format!("{reason}.")),
+            CoreError::Forbidden(_) => Code::AuthorizationFailure,
             CoreError::LogTrimmed | CoreError::Corrupt(_) => Code::InternalError,
         };
         Self::new(code, format!("The operation failed: {error}."))

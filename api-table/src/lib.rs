@@ -72,7 +72,7 @@ impl http::Handler for TableAdapter {
         let mut reply = outcome
             .unwrap_or_else(|error| error.into_reply(&trace))
             .with_header("x-ms-request-id", trace.request_id.to_string())
-            .with_header("x-ms-request-charge", budget.charge().to_string())
+            .with_header("x-ms-request-charge", budget.settle().to_string())
             .with_header("x-ms-version", request.headers.version.unwrap_or(DEFAULT_VERSION).to_owned());
         if let Some(id) = request.headers.client_request_id {
             reply = reply.with_header("x-ms-client-request-id", id.to_owned());

@@ -20,6 +20,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 async fn run_all(bench: &Bench) {
     bench.group("mongo/", mongo::run).await;
     bench.group("process/", mongo::process::run).await;
+    bench.group("accounting/", mongo::accounting::run).await;
     bench.group("sql/", sql::run).await;
     bench.group("gremlin/", gremlin::run).await;
     bench.group("cassandra/", cassandra::run).await;

@@ -1,12 +1,16 @@
 //! What one request may use, and what it has used: time, memory and request units.
 
+mod charges;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crate::charge::Work;
+use parking_lot::Mutex;
+
 use crate::query::Columns;
+use crate::throughput::{Governor, Tab};
 use crate::{Caller, Error, Result};
 
 const TICKS_PER_CHECK: u64 = 64;
@@ -23,13 +27,22 @@ pub(crate) struct Pool {
     reserved_bytes: AtomicUsize,
     scratch_folder: PathBuf,
     columns: Arc<Columns>,
+    pub governor: Governor,
 }
 
 impl Pool {
     pub(crate) fn new(memory_bytes: usize, scratch_folder: PathBuf) -> Pool {
         let (stopping, reserved_bytes) = Default::default();
         let columns = Arc::new(Columns::new(memory_bytes / 2));
-        Pool { started: Instant::now(), stopping, memory_bytes, reserved_bytes, scratch_folder, columns }
+        Pool {
+            started: Instant::now(),
+            stopping,
+            memory_bytes,
+            reserved_bytes,
+            scratch_folder,
+            columns,
+            governor: Governor::new(),
+        }
     }
 
     pub(crate) fn cancel_all(&self) {
@@ -65,6 +78,11 @@ struct Account {
     items_examined: Counter,
     bytes_examined: Counter,
     index_entries_read: Counter,
+    /// What the price of reading is multiplied by.
+    replicas_read: AtomicU64,
+    /// Whether the tab has a delay, so that other requests need not look.
+    may_be_delayed: AtomicBool,
+    tab: Mutex<Tab>,
 }
 
 /// Has one writer at a time, so it needs no atomic addition.
@@ -111,6 +129,9 @@ impl Budget {
             items_examined: Counter::default(),
             bytes_examined: Counter::default(),
             index_entries_read: Counter::default(),
+            replicas_read: 1.into(),
+            may_be_delayed: false.into(),
+            tab: Mutex::default(),
         }))
     }
 
@@ -182,38 +203,21 @@ impl Budget {
         (!was_stopped).then_some(result)
     }
 
-    /// The request charge so far. Every request costs one unit at least.
-    pub fn charge(&self) -> f64 {
-        self.usage().charge().max(1.0)
-    }
-
     pub fn usage(&self) -> Usage {
         let [milliunits, items_examined, bytes_examined, index_entries_read] =
             self.counters().map(|counter| counter.0.load(Relaxed));
         Usage { milliunits, items_examined, bytes_examined, index_entries_read }
     }
 
-    /// Sets the work done. A cursor starts each batch from the default.
+    /// Goes back to an earlier usage, because the work since then will be done again.
     pub fn reset_usage(&self, usage: Usage) {
+        self.0.tab.lock().wind_back(self.governor(), usage.milliunits);
         let amounts = [usage.milliunits, usage.items_examined, usage.bytes_examined, usage.index_entries_read];
         self.counters().into_iter().zip(amounts).for_each(|(counter, amount)| counter.0.store(amount, Relaxed));
     }
 
     fn counters(&self) -> [&Counter; 4] {
         [&self.0.milliunits, &self.0.items_examined, &self.0.bytes_examined, &self.0.index_entries_read]
-    }
-
-    #[inline]
-    pub(crate) fn pay(&self, work: Work) {
-        self.0.milliunits.add(work.milliunits());
-        match work {
-            Work::PointRead { bytes: bytes @ 1.. } | Work::ItemExamined { bytes } => {
-                self.0.items_examined.add(1);
-                self.0.bytes_examined.add(bytes as u64);
-            }
-            Work::IndexEntriesRead(entries) => _ = self.0.index_entries_read.add(entries as u64),
-            _ => {}
-        }
     }
 
     /// An empty reservation, to grow with whatever the request holds in memory.

@@ -43,6 +43,7 @@ impl Reader {
     /// Every commit to the range after that number. It fails with [`Error::LogTrimmed`] where the log has a gap.
     pub fn changes(&self, container: &Container, range: &HashRange, after_lsn: u64) -> Result<Scan<Changes>> {
         let container = self.catalog().current(container)?.clone();
+        self.visit_hashes(&container, &range.hashes())?;
         let (range, budget, head) = (range.clone(), self.budget().clone(), self.head(&container, range)?);
         let mut entries = self.log(&container, &range, after_lsn);
         let mut last = after_lsn;
@@ -82,6 +83,7 @@ impl Reader {
     /// The range's live items that were last written after that number, by [`Item::lsn`]. This feed never expires.
     pub fn latest_versions(&self, container: &Container, range: &HashRange, after_lsn: u64) -> Result<Scan<Item>> {
         let view = self.view(self.catalog().current(container)?, false);
+        self.visit_hashes(&view.container, &range.hashes())?;
         let stored = self.snapshot.clone().latest(&view.container, range, after_lsn);
         let visible = stored.map(move |item| {
             let item = item?;

@@ -6,7 +6,7 @@ mod budget;
 mod bytes;
 mod caller;
 pub mod catalog;
-mod charge;
+pub mod charge;
 pub mod engine;
 mod error;
 mod expiry;
@@ -23,6 +23,7 @@ mod rule;
 pub mod schema;
 mod stamp;
 mod store;
+pub mod throughput;
 mod transaction;
 pub mod value;
 

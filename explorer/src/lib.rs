@@ -25,6 +25,7 @@ impl Explorer {
     async fn answer(&self, request: &mut Request) -> Result<Response> {
         match request.head.uri.path().strip_prefix("/_explorer/api/").map(str::to_owned) {
             Some(path) => management::answer(&self.context, request, &path).await,
+            None if request.head.uri.path() == "/metrics" => management::metrics::answer(&self.context, request).await,
             None => Err(Error::no_such_route()),
         }
     }

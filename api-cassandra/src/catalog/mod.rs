@@ -9,6 +9,7 @@ mod table;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use orrery_core::throughput::Throughput;
 use orrery_core::{Catalog, Database};
 use parking_lot::Mutex;
 use settings::{KeyspaceSettings, Settings, TableSettings};
@@ -27,6 +28,7 @@ pub struct Schemas {
 pub struct Keyspace {
     pub name: Arc<str>,
     pub settings: KeyspaceSettings,
+    pub throughput: Option<Throughput>,
     /// Materialized views too.
     pub tables: BTreeMap<String, Arc<Table>>,
 }
@@ -71,7 +73,12 @@ impl Keyspace {
             }
             tables.insert(container.name.clone(), table);
         }
-        Keyspace { name, settings: KeyspaceSettings::read(&database.annotations), tables }
+        Keyspace {
+            name,
+            settings: KeyspaceSettings::read(&database.annotations),
+            throughput: database.throughput,
+            tables,
+        }
     }
 
     pub fn table(&self, name: &str) -> Result<&Arc<Table>> {

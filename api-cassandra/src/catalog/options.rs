@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use orrery_core::throughput::{Mode, Throughput};
 use orrery_core::value::{Record, Value};
 use serde::{Deserialize, Serialize};
 
 use super::settings::KeyspaceSettings;
 use super::system::DATA_CENTER;
 use crate::error::{Error, Result};
-use crate::language::ast::{Joined, Property};
+use crate::language::ast::{Joined, Properties, Property};
 use crate::language::display::Quoted;
 
 pub const MAX_TTL_SECONDS: i64 = 20 * 365 * 24 * 60 * 60;
@@ -52,10 +53,8 @@ pub const TABLE_OPTIONS: [(&str, Kind, &str); 19] = [
     ("speculative_retry", Kind::Text, "99p"),
 ];
 
-/// Shown only when they were given. The last three ask for what always holds here.
-const COSMOS_OPTIONS: [(&str, Kind); 5] = [
-    (THROUGHPUT, Kind::Whole(400.0..=INT)),
-    (AUTOSCALE, Kind::Whole(1000.0..=INT)),
+/// Shown only when they were given. They ask for what always holds here.
+const COSMOS_OPTIONS: [(&str, Kind); 3] = [
     ("cosmosdb_cell_level_timestamp", Kind::Flag),
     ("cosmosdb_cell_level_timestamp_tombstones", Kind::Flag),
     ("cosmosdb_cell_level_timetolive", Kind::Flag),
@@ -79,12 +78,9 @@ impl Options {
             .or_else(|| COSMOS_OPTIONS.iter().find(|option| option.0 == name).map(|option| &option.1))
         {
             Some(kind) => kind.check(name, property)?,
-            None if OBSOLETE_OPTIONS.contains(&name) => return Ok(()),
+            None if OBSOLETE_OPTIONS.contains(&name) || is_throughput(name) => return Ok(()),
             None => return Err(unknown(name)),
         };
-        if name == THROUGHPUT || name == AUTOSCALE {
-            self.0.retain(|name, _| name != THROUGHPUT && name != AUTOSCALE);
-        }
         self.0.insert(name.into(), value);
         Ok(())
     }
@@ -107,6 +103,25 @@ impl Options {
     pub fn cosmos_clauses(&self) -> impl Iterator<Item = String> {
         COSMOS_OPTIONS.iter().filter_map(|(name, _)| Some(clause(name, self.0.get(*name)?)))
     }
+}
+
+pub fn is_throughput(name: &str) -> bool {
+    name == THROUGHPUT || name == AUTOSCALE
+}
+
+/// The throughput that the properties ask for. It is kept by the core, and not among the [`Options`].
+pub fn throughput(properties: &Properties) -> Result<Option<Throughput>> {
+    let mut given = properties.iter().filter(|(name, _)| is_throughput(name));
+    let Some((name, property)) = given.next() else { return Ok(None) };
+    if given.next().is_some() {
+        misconfigured!("Give either {THROUGHPUT} or {AUTOSCALE}, not both");
+    }
+    let units = Kind::Whole(-INT..=INT).check(name, property)?.view().as_i64().unwrap_or(0);
+    Ok(Some(Throughput::new(if name == AUTOSCALE { Mode::Autoscale } else { Mode::Manual }, units)))
+}
+
+pub fn throughput_clause(Throughput { mode, units, .. }: Throughput) -> String {
+    format!("{} = {units}", if mode == Mode::Autoscale { AUTOSCALE } else { THROUGHPUT })
 }
 
 pub fn clause(name: &str, value: &Value) -> String {
@@ -248,7 +263,7 @@ impl KeyspaceSettings {
                 return Err(Error::syntax("Invalid value for property 'replication'. It should be a map."));
             }
             ("durable_writes", _) => self.durable_writes = Kind::Flag.check(name, property)? == true.into(),
-            (THROUGHPUT | AUTOSCALE, _) => self.options.set(name, property)?,
+            (THROUGHPUT | AUTOSCALE, _) => {}
             _ => return Err(unknown(name)),
         }
         Ok(())

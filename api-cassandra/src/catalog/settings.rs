@@ -31,8 +31,6 @@ pub trait Settings: Serialize + DeserializeOwned + Default {
 pub struct KeyspaceSettings {
     pub replication: BTreeMap<String, String>,
     pub durable_writes: bool,
-    /// Cosmos DB's own options.
-    pub options: Options,
     /// Each after those that it uses.
     pub types: Vec<Arc<RecordType>>,
 }
@@ -89,6 +87,6 @@ impl Default for KeyspaceSettings {
     fn default() -> KeyspaceSettings {
         let replication = [("class", "org.apache.cassandra.locator.SimpleStrategy"), ("replication_factor", "1")];
         let replication = replication.map(|(name, value)| (name.into(), value.into())).into();
-        KeyspaceSettings { replication, durable_writes: true, options: Options::default(), types: Vec::new() }
+        KeyspaceSettings { replication, durable_writes: true, types: Vec::new() }
     }
 }

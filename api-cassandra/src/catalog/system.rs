@@ -153,7 +153,7 @@ static KEYSPACES: LazyLock<BTreeMap<&str, Arc<Keyspace>>> = LazyLock::new(|| {
         let keyspace = keyspaces.entry(keyspace).or_insert_with(|| {
             let replication = [("class".into(), "org.apache.cassandra.locator.LocalStrategy".into())].into();
             let settings = KeyspaceSettings { replication, ..KeyspaceSettings::default() };
-            Keyspace { name: keyspace.into(), settings, tables: BTreeMap::new() }
+            Keyspace { name: keyspace.into(), settings, throughput: None, tables: BTreeMap::new() }
         });
         let has_options = &*keyspace.name == "system_schema" && matches!(name, "tables" | "views");
         let settings = TableSettings { id: id.to_be_bytes(), ..TableSettings::default() };

@@ -243,7 +243,14 @@ impl Describer<'_> {
             .map(|option| option.0)
             .filter(|name| !table.is_view() || *name != "default_time_to_live");
         let options = names.map(|name| options::clause(name, &table.settings.options.get(name)));
-        layout.into_iter().flatten().chain(options).chain(table.settings.options.cosmos_clauses()).collect()
+        let cosmos = table.container.throughput.map(options::throughput_clause).into_iter();
+        layout
+            .into_iter()
+            .flatten()
+            .chain(options)
+            .chain(cosmos)
+            .chain(table.settings.options.cosmos_clauses())
+            .collect()
     }
 }
 
@@ -251,10 +258,10 @@ fn element(keyspace: &str, kind: &str, name: &str, statement: String) -> Element
     [Name(keyspace).to_string(), kind.into(), Name(name).to_string(), statement]
 }
 
-fn keyspace_element(Keyspace { name, settings, .. }: &Keyspace) -> Element {
+fn keyspace_element(Keyspace { name, settings, throughput, .. }: &Keyspace) -> Element {
     let replication = options::clause("replication", &options::text_map(&settings.replication))
         .replace("org.apache.cassandra.locator.", "");
-    let cosmos: String = settings.options.cosmos_clauses().map(|clause| format!(" AND {clause}")).collect();
+    let cosmos = throughput.map(|shared| format!(" AND {}", options::throughput_clause(shared))).unwrap_or_default();
     let statement = format!(
         "CREATE KEYSPACE {} WITH {replication}  AND durable_writes = {}{cosmos};",
         Name(name),

@@ -46,7 +46,12 @@ pub fn page(
             .rev()
             .find_map(|id| positions.iter().find(|position| position.0 == *id));
         let mut lsn = known.map_or_else(|| first_lsn(reader, container, range, start), |position| Ok(position.1))?;
-        for item in reader.latest_versions(container, range, lsn)? {
+        // As in Azure, a throttled range adds nothing to the page.
+        let items = match reader.latest_versions(container, range, lsn) {
+            Err(orrery_core::Error::Throttled { .. }) => None,
+            items => Some(items?),
+        };
+        for item in items.into_iter().flatten() {
             let item = item?;
             // The rows of one commit share a number, so they stay on one page.
             if page.len() >= page_size && item.lsn() != lsn {

@@ -131,7 +131,7 @@ impl Job {
         if let Body::Rows(rows, metadata) = &mut response.body {
             *metadata = self.metadata(rows);
         }
-        Response { request_charge: Some(budget.charge()), ..response }
+        Response { request_charge: Some(budget.settle()), ..response }
     }
 
     fn metadata(&self, rows: &Rows) -> Metadata {

@@ -90,5 +90,8 @@ async fn commit(
             .try_for_each(|(mutation, elements)| mutation.apply(transaction, micros, elements))?;
         Ok(if is_conditional { conditions::applied(&mutations[0].plan.table, true).into() } else { Body::Void.into() })
     };
-    request.store.transact(request.budget, write).await
+    request.store.transact(request.budget, write).await.map_err(|error: Error| match error.kind() {
+        Kind::ReadTimeout => Error::new(Kind::WriteTimeout, error.message()),
+        _ => error,
+    })
 }

@@ -80,6 +80,7 @@ impl Delivery {
 
     /// If the connection is broken, its own task finds that out.
     pub async fn finish(mut self, outcome: Result<()>) {
+        self.budget.settle();
         let cost = self.cost();
         _ = match outcome {
             Ok(()) => self.flush(true).await,

@@ -122,7 +122,7 @@ impl Session {
             _ => Box::new(store.begin(&delivery.client.context.budget(&delivery.client.peer)).await?),
         };
         delivery.budget = transaction.budget().clone();
-        delivery.budget.reset_usage(Default::default());
+        delivery.budget.restart();
         delivery.budget.set_timeout(job.timeout);
         let written_bytes = transaction.size_bytes();
         let run = || {

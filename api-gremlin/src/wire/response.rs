@@ -5,7 +5,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::{Driver, Envelope, Format, Json, Message, graphbinary, graphson};
-use crate::error::Error;
+use crate::error::{Error, Fault};
 use crate::object::Object;
 
 const SUCCESS: i32 = 200;
@@ -21,6 +21,12 @@ const MAX_BATCH_BYTES: usize = 1 << 20;
 pub struct Cost {
     pub charge: f64,
     pub time: Duration,
+}
+
+/// As .NET writes one.
+fn time_span(time: Duration) -> String {
+    let (seconds, ticks) = (time.as_secs(), time.subsec_nanos() / 100);
+    format!("{:02}:{:02}:{:02}.{ticks:07}", seconds / 3600, seconds / 60 % 60, seconds % 60)
 }
 
 /// Everything in a response but its results.
@@ -103,7 +109,15 @@ impl Responder {
                 self.activity_id, status.cosmos_exception
             ),
         };
-        let attributes = self.attributes(status.cosmos_code, cost);
+        let mut attributes = self.attributes(status.cosmos_code, cost).to_vec();
+        match error.fault() {
+            Fault::Throttled { retry_after } => attributes.extend([
+                ("x-ms-substatus-code", Object::Long(3200)),
+                ("x-ms-retry-after-ms", time_span(retry_after).as_str().into()),
+            ]),
+            Fault::PartitionFull => attributes.push(("x-ms-substatus-code", Object::Long(1014))),
+            _ => {}
+        }
         self.write(&Head { id: self.id, code: status.code, message: &message, attributes: &attributes }, None)
     }
 

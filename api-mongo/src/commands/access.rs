@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orrery_core::value::{Class, Record};
-use orrery_core::{Budget, CatalogEdit, Reader, Stamp, Store, Usage};
+use orrery_core::{Budget, CatalogEdit, Reader, Stamp, Store};
 use tokio::sync::OwnedMutexGuard;
 
 use super::call::{ReadConcern, Request};
@@ -105,7 +105,7 @@ impl<'a> Access<'a> {
             }
             _ => return Err(no_such_transaction(number)),
         }
-        self.budget.reset_usage(Usage::default());
+        self.budget.restart();
         self.is_statement = true;
         match request.command.usage() {
             CommandUsage::Transactional | CommandUsage::Open if request.has_write_concern => {

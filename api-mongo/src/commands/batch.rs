@@ -140,7 +140,14 @@ impl Turn<'_, '_> {
 
     /// After an error, the batch goes on at `after_error`, or else with the next statement.
     fn run(&mut self, statement: impl Fn(&mut Turn<'_, '_>) -> Result<()>, after_error: Option<usize>) -> Result<()> {
-        self.writer.transaction.budget().tick()?;
+        let budget = self.writer.transaction.budget();
+        budget.tick()?;
+        // Each statement is throttled by itself, but not once some of its writes are committed.
+        if self.progress.unvisited.is_none() {
+            budget.next_operation()
+        } else {
+            budget.carry_on()
+        }
         match statement(self) {
             Ok(()) => self.progress.next += usize::from(self.progress.unvisited.is_none()),
             Err(error) if error.is_fatal() => return Err(error),

@@ -1,6 +1,7 @@
 //! Cosmos DB's additions: `customAction`, the shard key as partition key, and request charges.
 
 use orrery_core::catalog::Annotations;
+use orrery_core::throughput::{Mode, Policy, Throughput};
 use orrery_core::value::{Path, Record, Value};
 use orrery_core::{CatalogEdit, Container, Reader};
 
@@ -15,75 +16,37 @@ use crate::language::path::FieldPath;
 use crate::language::types::{AsBson, Bson, array, count, record};
 use crate::mapping::{shown_path, stored_path};
 
-const ANNOTATION: &str = "mongo.throughput";
-const MOST_UNITS: i64 = 1_000_000;
-const MOST_UNITS_PER_RANGE: i64 = 10_000;
-
-/// Provisioned request units a second.
-#[derive(Clone, Copy)]
-enum Throughput {
-    Manual(i64),
-    /// With its maximum.
-    Autoscale(i64),
+fn requested_throughput(arguments: &mut Arguments) -> Result<Option<Throughput>> {
+    let maximum = |settings| Arguments::new("autoScaleSettings", settings).required("maxThroughput");
+    match (arguments.optional("offerThroughput")?, arguments.optional("autoScaleSettings")?) {
+        (units, None) => Ok(units.map(Throughput::manual)),
+        (None, Some(settings)) => Ok(Some(Throughput::autoscale(maximum(settings)?))),
+        (Some(_), Some(_)) => bail!(BadValue, "Give either offerThroughput or autoScaleSettings, not both"),
+    }
 }
 
-impl Throughput {
-    /// What a collection has if it neither asks for any nor shares its database's.
-    const DEFAULT: Throughput = Throughput::Manual(400);
-
-    fn read(arguments: &mut Arguments) -> Result<Option<Throughput>> {
-        let maximum = |settings| Arguments::new("autoScaleSettings", settings).required("maxThroughput");
-        let (throughput, least, step) =
-            match (arguments.optional("offerThroughput")?, arguments.optional("autoScaleSettings")?) {
-                (None, None) => return Ok(None),
-                (Some(units), None) => (Throughput::Manual(units), 400, 100),
-                (None, Some(settings)) => (Throughput::Autoscale(maximum(settings)?), 1000, 1000),
-                (Some(_), Some(_)) => bail!(BadValue, "Give either offerThroughput or autoScaleSettings, not both"),
-            };
-        if !(least..=MOST_UNITS).contains(&throughput.units()) || throughput.units() % step != 0 {
-            bail!(BadValue, "The throughput must be a multiple of {step}, from {least} to {MOST_UNITS}");
-        }
-        Ok(Some(throughput))
+fn shown_throughput(throughput: Option<Throughput>) -> Record {
+    match throughput {
+        None => Record::new(),
+        Some(Throughput { mode: Mode::Manual, units, .. }) => record! { "provisionedThroughput": count(units) },
+        Some(Throughput { units, .. }) => record! { "autoScaleSettings": record! { "maxThroughput": count(units) } },
     }
+}
 
-    fn stored(annotations: &Annotations) -> Result<Option<Throughput>> {
-        let Some(stored) = annotations.get(ANNOTATION) else { return Ok(None) };
-        Throughput::read(&mut Arguments::of("throughput", stored, 1)?)
+/// As in Azure, though a collection without a shard key could be spread by `_id`.
+fn check_shard_key(container: &Container, throughput: Option<Throughput>) -> Result<()> {
+    let most = Policy::DEFAULT.range_units;
+    if container.partition_key.is_empty() && throughput.is_some_and(|throughput| throughput.units > most) {
+        bail!(BadValue, "A collection with more than {most} RU/s needs a shard key");
     }
-
-    fn units(self) -> i64 {
-        let (Throughput::Manual(units) | Throughput::Autoscale(units)) = self;
-        units
-    }
-
-    fn ranges(self) -> usize {
-        (self.units() as usize).div_ceil(MOST_UNITS_PER_RANGE as usize)
-    }
-
-    fn to_record(self, manual_name: &str) -> Record {
-        match self {
-            Throughput::Manual(units) => Record::new().with(manual_name, count(units)),
-            Throughput::Autoscale(units) => record! { "autoScaleSettings": record! { "maxThroughput": count(units) } },
-        }
-    }
-
-    fn save(self, annotations: &mut Annotations) {
-        annotations.insert(ANNOTATION.into(), self.to_record("offerThroughput").into());
-    }
-
-    fn check_for(self, container: &Container) -> Result<()> {
-        if self.ranges() > 1 && container.partition_key.is_empty() {
-            bail!(BadValue, "A collection with more than {MOST_UNITS_PER_RANGE} RU/s needs a shard key");
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 pub async fn custom_action(call: &mut Call<'_>) -> Result<Record> {
     let database = call.request.database;
     let action = call.request.subject.as_str().unwrap_or_default().to_owned();
     if let "CreateDatabase" | "UpdateDatabase" | "GetDatabase" = action.as_str() {
-        let throughput = Throughput::read(&mut call.arguments)?;
+        let throughput = requested_throughput(&mut call.arguments)?;
         call.arguments.finish()?;
         return call.access.alter(|catalog| database_action(catalog, &action, database, throughput)).await;
     }
@@ -94,7 +57,10 @@ pub async fn custom_action(call: &mut Call<'_>) -> Result<Record> {
     match action.as_str() {
         "CreateCollection" => create_collection(call, &namespace).await,
         "UpdateCollection" => update_collection(call, &namespace).await,
-        "GetCollection" => call.access.read(|reader| describe_collection(reader, &namespace)).await,
+        "GetCollection" => {
+            let is_serverless = call.access.store().governor().policy().serverless;
+            call.access.read(|reader| describe_collection(reader, &namespace, is_serverless)).await
+        }
         _ => {
             let start = call.arguments.take("startAtOperationTime");
             call.access.read(|reader| range_tokens(reader, &namespace, start.as_ref().bson())).await
@@ -110,22 +76,16 @@ fn database_action(
 ) -> Result<Record> {
     match (action, throughput) {
         ("GetDatabase", _) => {
-            let provisioned = Throughput::stored(&catalog.database(name)?.annotations)?;
-            let fields = provisioned.into_iter().flat_map(|it| it.to_record("provisionedThroughput"));
-            return Ok(record! { "database": name }.into_iter().chain(fields).collect());
+            let shown = shown_throughput(catalog.database(name)?.throughput);
+            return Ok(record! { "database": name }.into_iter().chain(shown).collect());
         }
         ("CreateDatabase", _) => {
             check_database_name(name)?;
-            catalog.create_database(name, Annotations::new())?;
+            catalog.create_shared_database(name, Annotations::new(), throughput)?;
         }
         (_, None) => bail!(BadValue, "UpdateDatabase needs offerThroughput or autoScaleSettings"),
-        _ if Throughput::stored(&catalog.database(name)?.annotations)?.is_none() => {
-            bail!(BadValue, "The database {name} was created without shared throughput")
-        }
-        _ => {}
+        (_, Some(throughput)) => catalog.set_database_throughput(name, throughput)?,
     }
-    let annotations = catalog.annotate_database(name)?;
-    throughput.into_iter().for_each(|throughput| throughput.save(annotations));
     Ok(Record::new())
 }
 
@@ -145,14 +105,11 @@ fn index_list(arguments: &mut Arguments) -> Result<Option<Vec<Record>>> {
 
 async fn create_collection(call: &mut Call<'_>, namespace: &Namespace) -> Result<Record> {
     let key = call.arguments.optional::<String>("shardKey")?.as_deref().map(shard_key).transpose()?;
-    let (throughput, requests) = (Throughput::read(&mut call.arguments)?, index_list(&mut call.arguments)?);
+    let (throughput, requests) = (requested_throughput(&mut call.arguments)?, index_list(&mut call.arguments)?);
     call.arguments.finish()?;
     let mut container = define::container(&namespace.name, Record::new(), key.into_iter().collect())?;
-    if let Some(throughput) = throughput {
-        throughput.check_for(&container)?;
-        throughput.save(&mut container.annotations);
-        container = container.with_ranges(throughput.ranges() as u32);
-    }
+    check_shard_key(&container, throughput)?;
+    container.throughput = throughput;
     let added = indexes::missing(&*Collection::of(&container.clone().into())?, &requests.unwrap_or_default())?;
     added.iter().for_each(|index| index.add_to(&mut container));
     call.access
@@ -162,7 +119,7 @@ async fn create_collection(call: &mut Call<'_>, namespace: &Namespace) -> Result
 }
 
 async fn update_collection(call: &mut Call<'_>, namespace: &Namespace) -> Result<Record> {
-    let (throughput, requests) = (Throughput::read(&mut call.arguments)?, index_list(&mut call.arguments)?);
+    let (throughput, requests) = (requested_throughput(&mut call.arguments)?, index_list(&mut call.arguments)?);
     call.arguments.finish()?;
     let update = call.access.alter(|catalog| {
         let collection = Collection::get(catalog, namespace)?;
@@ -172,18 +129,15 @@ async fn update_collection(call: &mut Call<'_>, namespace: &Namespace) -> Result
         let is_wanted = |old: &IndexSpec| {
             wanted.iter().any(|new| new.name == old.name && new.has_signature_of(old) && new.has_options_of(old))
         };
-        let mut container = catalog.alter_container(&collection.container, |container| {
+        let container = catalog.alter_container(&collection.container, |container| {
             collection.indexes[1..]
                 .iter()
                 .filter(|old| requests.is_some() && !is_wanted(old))
                 .for_each(|old| old.remove_from(container));
-            throughput.iter().try_for_each(|throughput| throughput.check_for(container))?;
-            throughput.iter().for_each(|throughput| throughput.save(&mut container.annotations));
-            Ok::<_, Error>(())
+            check_shard_key(container, throughput)
         })?;
-        while container.ranges.len() < throughput.map_or(0, Throughput::ranges) {
-            let widest = container.ranges.iter().min_by_key(|range| range.parents.len()).map_or(0, |range| range.id);
-            container = catalog.split_range(&container, widest)?;
+        if let Some(throughput) = throughput {
+            catalog.set_throughput(&container, throughput)?;
         }
         Ok(())
     });
@@ -194,12 +148,10 @@ async fn update_collection(call: &mut Call<'_>, namespace: &Namespace) -> Result
     Ok(Record::new())
 }
 
-fn describe_collection(reader: &Reader, namespace: &Namespace) -> Result<Record> {
+fn describe_collection(reader: &Reader, namespace: &Namespace, is_serverless: bool) -> Result<Record> {
     let container = &Collection::get(reader.catalog(), namespace)?.container;
     let mut reply = record! { "database": namespace.database.clone(), "collection": namespace.name.clone() };
-    let shared = Throughput::stored(&reader.catalog().database(&namespace.database)?.annotations)?;
-    let own = Throughput::stored(&container.annotations)?.or(shared.is_none().then_some(Throughput::DEFAULT));
-    reply.0.extend(own.into_iter().flat_map(|own| own.to_record("provisionedThroughput")));
+    reply.0.extend(shown_throughput(container.own_throughput().filter(|_| !is_serverless)));
     let key: Record =
         container.partition_key.iter().map(|path| (shown_path(path).to_string(), "hashed".into())).collect();
     Ok(if key.is_empty() { reply } else { reply.with("shardKeyDefinition", key) })

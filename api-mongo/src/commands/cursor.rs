@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use orrery_core::Reader;
 use orrery_core::value::{Record, Value, ValueRef};
-use orrery_core::{Reader, Usage};
 
 use super::call::Call;
 use crate::changes::{Occurrence, Phase};
@@ -204,6 +204,14 @@ pub async fn get_more(call: &mut Call<'_>) -> Result<Record> {
     let mut cursor = cursors.take(id, &namespace, call.request.session, transaction)?;
     call.access.budget = cursor.budget.clone();
     call.client.activity.switch_to(&cursor.budget);
+    if !matches!(cursor.source, Source::Query { .. }) {
+        // A throttle would end a change stream for good, so one that is open only pays.
+        cursor.budget.restart();
+        cursor.budget.carry_on();
+    } else if let Err(refusal) = cursor.budget.resume().await {
+        cursors.give_back(id, cursor);
+        return Err(refusal.into());
+    }
 
     let mut batch = Batch::begin(call.reply, "nextBatch", most);
     let result = next_batch(call.server, &mut cursor, &mut batch, call.request.time_limit).await;
@@ -224,7 +232,6 @@ async fn next_batch(
     wait: Option<Duration>,
 ) -> Result<bool> {
     let started = Instant::now();
-    cursor.budget.reset_usage(Usage::default());
     match cursor.source {
         Source::Query { then: None, .. } if wait.is_some() => {
             bail!(BadValue, "cannot set maxTimeMS on getMore command for a non-awaitData cursor")

@@ -212,7 +212,7 @@ async fn answer(
     let Call { mut access, request, has_more, client, .. } = call;
     client.activity.end();
     if command != Command::GetLastRequestStatistics {
-        let (charge, duration) = (access.budget.charge(), started.elapsed());
+        let (charge, duration) = (access.budget.settle(), started.elapsed());
         client.last_request = Some(RequestStatistics { command: command.name(), charge, duration });
     }
     *outcome = Outcome { time: access.commit_time, has_more };

@@ -95,9 +95,12 @@ async fn apply(call: &Call<'_>, target: &Target, rows: &[OperationRow<'_>]) -> R
             transaction.budget().check()?;
             let wants_body =
                 row.kind.eq_ignore_ascii_case("Read") || !(row.wants_no_body || call.options.wants_no_body());
-            let mut result = perform(transaction, target, operation, wants_body).map_err(Stop::Failed)?;
+            if !is_atomic {
+                transaction.budget().next_operation();
+            }
+            let mut result = perform(transaction, target, operation, wants_body, is_atomic).map_err(Stop::Failed)?;
             let total = transaction.budget().charge();
-            (result.charge, charged) = (((total - charged) * 100.0).round() / 100.0, total);
+            (result.charge, charged) = (((total - charged).max(0.0) * 100.0).round() / 100.0, total);
             let stops = result.status >= 400 && !goes_on;
             if stops && is_atomic {
                 results.fill_with(skipped);
@@ -147,15 +150,18 @@ fn perform(
     target: &Target,
     operation: &Result<Operation<'_>>,
     wants_body: bool,
+    is_atomic: bool,
 ) -> Result<ResultRow> {
     let outcome =
         operation.as_ref().map_err(Error::clone).and_then(|operation| operation.apply(transaction, &target.collection));
     match outcome {
-        Err(error) if error.ends_request() => Err(error),
+        // In bulk, each operation is throttled by itself.
+        Err(error) if error.ends_request() && (is_atomic || error.retry_after_ms().is_none()) => Err(error),
         Err(error) => Ok(ResultRow {
             status: error.status().as_u16(),
             substatus: error.substatus(),
             message: Some(error.message().into()),
+            retry_after_ms: error.retry_after_ms(),
             ..ResultRow::default()
         }),
         Ok(outcome) => Ok(ResultRow {
@@ -195,6 +201,7 @@ fn write_json(results: &[ResultRow]) -> Vec<u8> {
             ("statusCode", Some(ValueRef::I64(result.status.into()))),
             ("subStatusCode", (result.substatus != 0).then_some(ValueRef::I64(result.substatus.into()))),
             ("requestCharge", Some(ValueRef::F64(result.charge))),
+            ("retryAfterMilliseconds", result.retry_after_ms.map(|wait| ValueRef::I64(wait.into()))),
             ("eTag", result.etag.as_deref().map(ValueRef::String)),
             ("message", result.message.as_deref().map(ValueRef::String)),
         ];

@@ -67,8 +67,16 @@ pub async fn read(call: &Call<'_>, target: &Target) -> Result<Reply> {
     }
     let extent = target.extent(call)?;
     let range = match extent.ranges(&collection.container).collect::<Vec<_>>()[..] {
-        [] => collection.named_range(&call.options)?.unwrap_or(&collection.container.ranges[0]),
+        [] => {
+            let named = collection.named_range(&call.options)?.filter(|_| !collection.hides_ranges());
+            named.unwrap_or(&collection.container.ranges[0])
+        }
         [only] => only,
+        _ if collection.hides_ranges() => {
+            return Err(Error::bad_request(
+                "The change feed of a CQL table with several physical partitions is read by key, or through CQL.",
+            ));
+        }
         _ if extent.is_whole() && call.options.end_hash().text.is_none() => {
             return Err(Error::bad_request(
                 "The change feed of a container with several ranges is read by range, feed range or key.",

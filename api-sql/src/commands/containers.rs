@@ -4,19 +4,24 @@ use std::sync::Arc;
 
 use orrery_core::Container;
 use orrery_core::partition::HashRange;
+use orrery_core::throughput::{Size, Sizes};
+use orrery_core::value::Value;
 use orrery_net::http::{Method, StatusCode};
+use orrery_net::json;
 use serde_json::json;
 
 use super::feeds::feed;
 use super::{Call, find_container, find_database, queries};
-use crate::collection::{Collection, Extent};
+use crate::collection::Collection;
 use crate::error::{Error, Result};
 use crate::mapping::etag;
 use crate::query::Page;
 use crate::resources::definition::Definition;
-use crate::resources::offers::Throughput;
-use crate::resources::{Json, Properties, read_properties, with_system_properties};
+use crate::resources::{Json, Properties, offers, read_properties, with_system_properties};
 use crate::wire::{Kind, Reply, Rid, header};
+
+/// How many of a range's largest keys its statistics name.
+const LARGEST_KEYS: usize = 3;
 
 pub async fn handle(call: &Call<'_>) -> Result<Reply> {
     let catalog = call.store.catalog();
@@ -55,13 +60,10 @@ fn show(call: &Call<'_>, status: StatusCode, container: &Arc<Container>) -> Resu
 async fn create(call: &Call<'_>) -> Result<Reply> {
     let (name, properties) = read_properties(call.body)?;
     let mut container = Definition::new(properties)?.create(&name)?;
-    let own = Throughput::requested(&call.options)?;
-    own.iter().for_each(|throughput| throughput.save(&mut container.annotations, call.store.clock().next()));
+    container.throughput = offers::requested(&call.options)?;
     let creation = call.store.alter(|catalog| {
         let database = find_database(catalog, &call.link)?.clone();
-        let throughput = own.clone().or(Throughput::stored(&database.annotations)?);
-        let ranges = throughput.map_or(1, |throughput| throughput.first_ranges());
-        Ok::<_, Error>(catalog.create_container(&database.name, container.clone().with_ranges(ranges))?)
+        Ok::<_, Error>(catalog.create_container(&database.name, container.clone())?)
     });
     show(call, StatusCode::CREATED, &creation.await?)
 }
@@ -93,16 +95,19 @@ async fn read(call: &Call<'_>, container: &Arc<Container>) -> Result<Reply> {
 
 async fn range_statistics(call: &Call<'_>, container: &Container) -> Result<Json> {
     let statistics = call.store.read(&call.budget, |reader| {
-        let mut totals = vec![(0, 0); container.ranges.len()];
-        for item in reader.query(container, &Extent::default().restrict(Default::default(), None), &Default::default())?.items {
-            let item = item?;
-            let (items, bytes) = &mut totals[container.ranges.partition_point(|range| range.start.as_slice() <= item.hash()) - 1];
-            (*items, *bytes) = (*items + 1, *bytes + item.size_bytes());
-        }
-        let shown = |(range, (items, bytes)): (&HashRange, (u64, usize))| {
-            json!({"id": range.id.to_string(), "documentCount": items, "sizeInKB": bytes.div_ceil(1024), "partitionKeys": []})
+        let container = reader.catalog().current(container)?;
+        let Sizes { ranges, keys } = reader.sizes(container)?;
+        let shown = |(range, size): (&HashRange, Size)| {
+            let mut largest = Vec::new();
+            for (key, size) in keys.iter().filter(|(key, _)| range.contains(key.hash())).take(LARGEST_KEYS) {
+                let values = reader.key_values(container, key)?.unwrap_or_default();
+                let values: Json = serde_json::from_str(&json::to_string(Value::Sequence(values).view()))?;
+                largest.push(json!({"partitionKey": values, "sizeInKB": size.bytes.div_ceil(1024)}));
+            }
+            let (id, kilobytes) = (range.id.to_string(), size.bytes.div_ceil(1024));
+            Ok(json!({"id": id, "documentCount": size.items, "sizeInKB": kilobytes, "partitionKeys": largest}))
         };
-        Ok(container.ranges.iter().zip(totals).map(shown).collect())
+        container.ranges.iter().zip(ranges).map(shown).collect::<Result<Json>>()
     });
     statistics.await
 }
@@ -142,7 +147,7 @@ async fn delete(call: &Call<'_>) -> Result<Reply> {
 /// The feed of ranges is also a change feed, whose ETag is the highest id so far. Clients read on until they get 304.
 pub async fn ranges(call: &Call<'_>) -> Result<Reply> {
     let collection = call.collection()?;
-    let Collection { container, home, rid_header, .. } = &*collection;
+    let Collection { container, home, rid_header, ranges, .. } = &*collection;
     let shown = |range: &HashRange| {
         let rid = home.rid.child(Kind::Ranges, u64::from(range.id) + 1);
         let own = [
@@ -151,31 +156,30 @@ pub async fn ranges(call: &Call<'_>) -> Result<Reply> {
             ("maxExclusive", hex::encode_upper(&range.end).into()),
             ("parents", range.parents.iter().map(ToString::to_string).collect()),
             ("ridPrefix", range.id.into()),
-            ("throughputFraction", (1.0 / container.ranges.len() as f64).into()),
+            ("throughputFraction", (1.0 / ranges.len() as f64).into()),
             ("status", "online".into()),
         ];
         let own = own.into_iter().map(|(name, value): (&str, Json)| (name.into(), value)).collect();
         with_system_properties(own, rid, format!("{}pkranges/{rid}/", home.link), container.version, &[])
     };
     if !call.lists() {
-        let range = call.link.name(2).parse().ok().and_then(|id| container.range(id)).ok_or_else(Error::not_found)?;
+        let range = call.link.name(2).parse().ok().and_then(|id| collection.range(id)).ok_or_else(Error::not_found)?;
         return if call.method == Method::GET {
             call.show(StatusCode::OK, &shown(range))
         } else {
             Err(Error::not_allowed())
         };
     }
-    let newest = container.ranges.iter().map(|range| range.id).max().unwrap_or(0);
+    let newest = ranges.iter().map(|range| range.id).max().unwrap_or(0);
     // The ETag holds the container's id, since a client may bring one from an earlier container of the same name.
     let known = call.options.if_none_match().text.and_then(|etag| etag.trim_matches('"').parse::<u64>().ok());
     let known = known.filter(|etag| etag >> 32 == u64::from(container.id)).map(|etag| etag as u32);
     let reply = if call.options.feed_mode().text.is_none() {
-        call.list(Kind::Ranges, rid_header, container.ranges.iter().map(shown).collect()).await?
+        call.list(Kind::Ranges, rid_header, ranges.iter().map(shown).collect()).await?
     } else if known.is_some_and(|known| known >= newest) {
         Reply::empty(StatusCode::NOT_MODIFIED)
     } else {
-        let new: Vec<_> =
-            container.ranges.iter().filter(|range| known.is_none_or(|known| range.id > known)).map(shown).collect();
+        let new: Vec<_> = ranges.iter().filter(|range| known.is_none_or(|known| range.id > known)).map(shown).collect();
         feed(Kind::Ranges, rid_header, |out| {
             Ok(serde_json::to_writer(out, &new).map(|()| Page { count: new.len(), continuation: None })?)
         })?

@@ -7,8 +7,7 @@ use orrery_net::http::{Method, StatusCode};
 use super::{Call, find_database};
 use crate::error::{Error, Result};
 use crate::mapping::etag;
-use crate::resources::offers::Throughput;
-use crate::resources::{Properties, read_properties, with_system_properties};
+use crate::resources::{Properties, offers, read_properties, with_system_properties};
 use crate::wire::{Kind, Reply, Rid};
 
 pub async fn handle(call: &Call<'_>) -> Result<Reply> {
@@ -35,11 +34,9 @@ fn properties(database: &Database) -> Properties {
 
 async fn create(call: &Call<'_>) -> Result<Reply> {
     let (name, _) = read_properties(call.body)?;
-    let mut annotations = Annotations::new();
-    if let Some(throughput) = Throughput::requested(&call.options)? {
-        throughput.save(&mut annotations, call.store.clock().next());
-    }
-    let database = call.store.alter(|catalog| catalog.create_database(&name, annotations.clone())).await?;
+    let shared = offers::requested(&call.options)?;
+    let database =
+        call.store.alter(|catalog| catalog.create_shared_database(&name, Annotations::new(), shared)).await?;
     call.show(StatusCode::CREATED, &properties(&database))
 }
 

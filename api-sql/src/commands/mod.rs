@@ -25,7 +25,7 @@ use orrery_net::http::{Method, StatusCode};
 use crate::SqlAdapter;
 use crate::collection::Collection;
 use crate::error::{Error, Result, substatus};
-use crate::wire::{Kind, Link, Reply, Request, Rid};
+use crate::wire::{Kind, Link, Reply, Request, Rid, header};
 
 /// Stops a query that would keep a thread for ever. Scripts have less.
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -57,7 +57,11 @@ impl SqlAdapter {
         if reply.status.as_u16() >= 400 {
             tracing::debug!(method = %request.method, link = ?request.link, status = %reply.status, "{}", String::from_utf8_lossy(&reply.body));
         }
-        reply.set_charge(call.budget.charge());
+        let charge = call.budget.settle();
+        // A query that was kept between pages has a budget of its own.
+        if reply.header(&header::CHARGE).is_none() {
+            reply.set_charge(charge);
+        }
         reply
     }
 

@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
+use orrery_core::ByteRange;
+use orrery_core::charge::Work;
 use orrery_core::partition::HashRange;
-use orrery_core::{ByteRange, Usage};
 use orrery_net::http::Method;
 
 use super::documents::Target;
@@ -27,17 +28,32 @@ pub async fn answer(call: &Call<'_>, target: &Target) -> Result<Reply> {
     check_order(&query, collection)?;
     check_fan_out(call, target, &query, &extent)?;
     let compiling = started.elapsed();
+    let token = call.options.continuation().text;
     let page = |run: &mut Run| {
-        let reply = feed(Kind::Documents, &collection.rid_header, |out| run.write_page(out))?;
+        let reply = feed(Kind::Documents, &collection.rid_header, |out| {
+            let (start, page) = (out.len(), run.write_page(out)?);
+            // The first page paid for the input. Later ones pay for their results, whether or not the run was kept.
+            if token.is_some() && run.restarts {
+                let results = Work::ItemsExamined { count: page.count, bytes: out.len() - start };
+                run.budget().charge_instead(&[Work::Query { ranges: None }, results]);
+            } else if let Some(work) = &run.fixed_price {
+                run.budget().charge_instead(work);
+            }
+            Ok(page)
+        })?;
         Ok::<_, Error>(metrics::describe(call, reply, &query, collection, run, compiling, started.elapsed()))
     };
-    let token = call.options.continuation().text;
     let (reply, run) = match token.and_then(|token| call.adapter.cursors.take(&cursor_key(call, collection, token))) {
         Some(mut run) => {
-            run.budget().reset_usage(Usage::default());
+            if let Err(refusal) = run.budget().resume().await {
+                let mut reply = Reply::from(Error::from(refusal));
+                reply.set_charge(run.budget().settle());
+                call.adapter.cursors.keep(cursor_key(call, collection, token.unwrap_or_default()), run);
+                return Ok(reply);
+            }
             run.budget().set_timeout(Some(TIME_LIMIT));
-            let reply = call.store.blocking(|| page(&mut run)).await?;
-            call.budget.reset_usage(run.budget().usage());
+            let mut reply = call.store.blocking(|| page(&mut run)).await?;
+            reply.set_charge(run.budget().settle());
             (reply, run)
         }
         None => {
@@ -119,7 +135,7 @@ fn check_fan_out(call: &Call<'_>, target: &Target, query: &Prepared, extent: &Ex
         spans.iter().any(|span| !ByteRange::prefix(&span.prefix).intersect(&range.hashes()).is_empty())
     };
     let names_one_key = spans.len() <= 1 && spans.iter().all(|span| !span.prefix.is_empty());
-    if names_one_key || may_cross && collection.container.ranges.iter().filter(overlaps).count() <= 1 {
+    if names_one_key || may_cross && collection.ranges.iter().filter(overlaps).count() <= 1 {
         Ok(())
     } else if may_cross {
         let message = "The provided cross partition query can not be directly served by the gateway. The SDK runs it by its plan.";

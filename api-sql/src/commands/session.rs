@@ -21,6 +21,8 @@ impl Call<'_> {
     pub(super) fn set_session(&self, reply: &mut Reply, collection: &Collection, heads: &[(RangeId, u64)]) {
         reply.set_text(&header::OWNER_NAME, &collection.name_header);
         reply.set_text(&header::OWNER_ID, &collection.rid_header);
+        // The one range that is shown has no log, so its token promises nothing.
+        let heads = if collection.hides_ranges() { &[(0, 0)] } else { heads };
         let Some((first_range, first_head)) = heads.first() else { return };
         reply.write_header(&header::RANGE_ID, |out| json::write_integer(*first_range, out));
         reply.write_header(&header::LSN, |out| json::write_integer(*first_head, out));

@@ -8,6 +8,7 @@ mod rows;
 use std::sync::Arc;
 
 use base64::prelude::*;
+use orrery_core::charge::Work;
 use orrery_core::query::{Access, Position};
 use orrery_core::value::{ClassOrder, Value, ValueRef, ordered};
 use orrery_core::{Budget, Reader};
@@ -167,7 +168,8 @@ pub struct Run {
     page_size: usize,
     pub access: Option<Access>,
     /// Whether every page would have to read all the input again, unless this run is kept for it.
-    restarts: bool,
+    pub restarts: bool,
+    pub fixed_price: Option<[Work; 2]>,
     /// The most items that one page has read.
     most_examined: u64,
 }
@@ -219,8 +221,15 @@ impl Run {
         may_be_kept: bool,
     ) -> Result<Run> {
         let page_size = paging.size_for(block);
-        let mut pipeline =
-            Pipeline { environment, source, position: &paging.position, may_be_kept, access: None, restarts: false };
+        let mut pipeline = Pipeline {
+            environment,
+            source,
+            position: &paging.position,
+            may_be_kept,
+            access: None,
+            restarts: false,
+            fixed_price: None,
+        };
         // One row more tells whether there is another page.
         let results = pipeline.results(block, Some(page_size as u64 + 1))?;
         Ok(Run {
@@ -229,6 +238,7 @@ impl Run {
             page_size,
             access: pipeline.access,
             restarts: pipeline.restarts,
+            fixed_price: pipeline.fixed_price,
             most_examined: 0,
         })
     }

@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 use foldhash::{HashMap, HashSet};
 use instant_distance::{Builder, HnswMap, Search};
 use orrery_core::catalog::Order;
+use orrery_core::charge::Work;
 use orrery_core::partition::{HashRange, RangeId};
 use orrery_core::query::Query;
 use orrery_core::value::{Path, ValueRef};
@@ -79,30 +80,39 @@ impl instant_distance::Point for Point {
     }
 }
 
-/// The items among which to look for the block's results; nothing if all items must be scored.
-pub fn candidates(
+pub struct Approximation {
+    /// The items among which to look for the results; nothing while the graphs are not ready.
+    pub candidates: Option<Vec<Item>>,
+    /// That of a search through the graphs, whether or not they are ready.
+    pub price: [Work; 2],
+}
+
+/// Nothing if the block's results can be found only by scoring all items.
+pub fn search(
     reader: &Reader,
     collection: &Collection,
     extent: &Extent,
     block: &Block,
-) -> Result<Option<Vec<Item>>> {
+) -> Result<Option<Approximation>> {
     let container = &collection.container;
     let Some((path, target, wanted)) = approximate_search(collection, block) else { return Ok(None) };
     let is_whole = |range: &HashRange| {
         extent.hashes.as_ref().is_none_or(|hashes| range.hashes().intersect(hashes) == range.hashes())
     };
     let ranges: Vec<_> = extent.ranges(container).collect();
-    if extent.partition.is_some()
-        || !ranges.iter().copied().all(is_whole)
-        || reader.stats(container)?.items < FEWEST_ITEMS
-    {
+    let stats = reader.stats(container)?;
+    if extent.partition.is_some() || !ranges.iter().copied().all(is_whole) || stats.items < FEWEST_ITEMS {
         return Ok(None);
     }
+    let count = CANDIDATES * ranges.len();
+    let examined = Work::ItemsExamined { count, bytes: count * (stats.bytes / stats.items) as usize };
+    let price = [Work::Query { ranges: Some(ranges.len()) }, examined];
     let search = RangeSearch { reader, container, path: &path, target: &target, wanted };
     // Every range is asked, even after one has declined, so that all the graphs get built.
     let found: Vec<_> =
         ranges.into_iter().map(|range| search.candidates(&collection.graphs, range)).collect::<Result<_>>()?;
-    Ok(found.into_iter().collect::<Option<Vec<_>>>().map(|found| found.concat()))
+    let candidates = found.into_iter().collect::<Option<Vec<_>>>().map(|found| found.concat());
+    Ok(Some(Approximation { candidates, price }))
 }
 
 /// The path, the vector and the number of results of a query that a graph can serve.

@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use orrery_core::Reader;
+use orrery_core::charge::Work;
 use orrery_core::query::{self, Access, Position, Query, Stream};
 use orrery_core::value::{Value, ValueCow, ordered};
 use orrery_net::json;
@@ -40,6 +41,8 @@ pub struct Pipeline<'a> {
     pub access: Option<Access>,
     /// Whether resuming means reading all the input again.
     pub restarts: bool,
+    /// What the query costs, if the work that it does depends on what the server has in memory.
+    pub fixed_price: Option<[Work; 2]>,
 }
 
 impl Pipeline<'_> {
@@ -80,7 +83,9 @@ impl Pipeline<'_> {
     fn input(&mut self, block: &Block, needed: Option<u64>) -> Result<(Rows, bool)> {
         let rows = match (&block.input, &self.source, &self.environment.collection) {
             (Input::Container, Source::Items { reader, extent }, Some(collection)) => {
-                if let Some(items) = nearest::candidates(reader, collection, extent, block)? {
+                let search = nearest::search(reader, collection, extent, block)?;
+                self.fixed_price = search.as_ref().map(|search| search.price);
+                if let Some(items) = search.and_then(|search| search.candidates) {
                     self.access = Some(Access::Index(vec![("vector".into(), None)]));
                     return Ok((self.listed(items.into_iter().map(|item| Row::of(Output::Item(item)))), false));
                 }

@@ -23,6 +23,7 @@ const BARE_SEGMENT_BYTES: usize = 10;
 const FALSE: u8 = 2;
 const TRUE: u8 = 3;
 const INT32: u8 = 7;
+const UINT32: u8 = 11;
 const FLOAT64: u8 = 16;
 const UTF8: u8 = 20;
 
@@ -31,6 +32,7 @@ const IF_NONE_MATCH: usize = 10;
 const MINIMAL_RETURN: usize = 12;
 /// The operation schema's twelve names and the empty one.
 const OPERATION_NAMES: usize = 13;
+const RETRY_AFTER: u8 = 5;
 const REQUEST_CHARGE: u8 = 6;
 
 /// One operation of a batch, in either format.
@@ -54,6 +56,7 @@ pub struct ResultRow {
     pub etag: Option<String>,
     pub body: Option<Vec<u8>>,
     pub charge: f64,
+    pub retry_after_ms: Option<u32>,
     /// Why it failed. Only JSON has a place for this.
     pub message: Option<String>,
 }
@@ -180,6 +183,10 @@ fn result_row(result: &ResultRow) -> Vec<u8> {
         }
         row.push(length as u8);
         row.extend(column);
+    }
+    if let Some(wait) = result.retry_after_ms {
+        row.extend([UINT32, RETRY_AFTER]);
+        row.extend(wait.to_le_bytes());
     }
     row.extend([FLOAT64, REQUEST_CHARGE]);
     row.extend(result.charge.to_le_bytes());

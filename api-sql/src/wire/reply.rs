@@ -32,6 +32,7 @@ pub mod header {
         QUERY_METRICS = "x-ms-documentdb-query-metrics",
         QUOTA = "x-ms-resource-quota",
         RANGE_ID = "x-ms-documentdb-partitionkeyrangeid",
+        RETRY_AFTER = "x-ms-retry-after-ms",
         SCRIPT_LOG = "x-ms-documentdb-script-log-results",
         SESSION_TOKEN = "x-ms-session-token",
         SUBSTATUS = "x-ms-substatus",
@@ -95,6 +96,8 @@ impl Reply {
 impl From<Error> for Reply {
     fn from(error: Error) -> Reply {
         let substatus = Some(error.substatus()).filter(|substatus| *substatus != 0);
-        Reply::new(error.status(), error.body()).with_optional(&header::SUBSTATUS, substatus)
+        Reply::new(error.status(), error.body())
+            .with_optional(&header::SUBSTATUS, substatus)
+            .with_optional(&header::RETRY_AFTER, error.retry_after_ms())
     }
 }

@@ -25,6 +25,8 @@ pub async fn run(call: &Call<'_>, request: &Request<'_>) -> Result<Reply> {
         }
         Batch::Changeset(operations) => match changeset(call, &operations).await {
             Ok(replies) => changeset_reply(operations.iter().map(|operation| operation.content_id).zip(replies)),
+            // SDKs retry by the status of the whole batch.
+            Err(Failure { error, .. }) if error.retry_after.is_some() => return Err(error),
             Err(Failure { index, error }) => {
                 let error = Error::new(error.code, format!("{index}:{}", error.message));
                 changeset_reply([(operations[index].content_id, error.into_reply(call.trace))])

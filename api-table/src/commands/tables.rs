@@ -1,5 +1,6 @@
 //! Creating, listing and deleting tables.
 
+use orrery_core::throughput::Throughput;
 use orrery_core::value::{ValueCow, ValueRef};
 use orrery_net::http::StatusCode;
 use serde::Deserialize;
@@ -52,12 +53,16 @@ pub async fn create(call: &Call<'_>, request: &Request<'_>) -> Result<Reply> {
     let NewTable { name } = serde_json::from_slice(request.json_body()?)
         .map_err(|error| Error::new(Code::InvalidInput, format!("The table is not valid: {error}.")))?;
     check_new_name(&name)?;
+    let units = request.headers.throughput.map(str::parse).transpose();
+    let units = units.map_err(|_| Error::new(Code::InvalidInput, "x-ms-offer-throughput must be a whole number."))?;
+    let mut table = mapping::new_table(&name);
+    table.throughput = units.map(Throughput::manual);
     let create = |catalog: &mut orrery_core::CatalogEdit<'_>| {
         if find_table(catalog, &name).is_ok() {
             return Err(Error::table_exists());
         }
         catalog.ensure_database(DATABASE)?;
-        Ok(catalog.create_container(DATABASE, mapping::new_table(&name))?)
+        Ok(catalog.create_container(DATABASE, table.clone())?)
     };
     call.store.alter(create).await?;
     let reply = Reply::created(request.preference(), |reply| format.table(reply, &name));

@@ -119,6 +119,7 @@ pub struct Headers<'a> {
     pub ms_date: Option<&'a str>,
     pub origin: Option<&'a str>,
     pub prefer: Option<&'a str>,
+    pub throughput: Option<&'a str>,
     pub tunnelled_method: Option<&'a str>,
     pub version: Option<&'a str>,
 }
@@ -140,6 +141,7 @@ impl<'a> Headers<'a> {
             "x-http-method" => &mut self.tunnelled_method,
             "x-ms-client-request-id" => &mut self.client_request_id,
             "x-ms-date" => &mut self.ms_date,
+            "x-ms-offer-throughput" => &mut self.throughput,
             "x-ms-version" => &mut self.version,
             _ => return,
         };

@@ -121,6 +121,10 @@ impl Server {
         format!("{}, which last printed {:?}", self.name, &lines[lines.len().saturating_sub(3)..])
     }
 
+    pub fn cpu_time(&self) -> Result<Duration> {
+        cpu_time(self.pid())
+    }
+
     pub fn resident_bytes(&self) -> Result<u64> {
         self.status_bytes("VmRSS:")
     }

@@ -1,5 +1,6 @@
 //! The MongoDB API beside mongod 7.0. Every write asks for `j: true`.
 
+pub mod accounting;
 mod client;
 pub mod process;
 mod reads;

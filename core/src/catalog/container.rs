@@ -6,6 +6,7 @@ use super::{Annotations, ContainerId, DatabaseId};
 use crate::index::{self, Index, IndexId};
 use crate::partition::{HashRange, Partitioner, RangeId};
 use crate::schema::Schema;
+use crate::throughput::Throughput;
 use crate::value::Path;
 use crate::{Check, Expiry, Result, RuleCompiler, Stamp};
 
@@ -43,12 +44,17 @@ pub struct Container {
     pub version: Stamp,
     /// In hash order.
     pub ranges: Vec<HashRange>,
+    /// Whether it draws on its database's throughput.
+    #[serde(default)]
+    pub shares_throughput: bool,
 
     // Fixed at creation.
     pub partition_key: Vec<Path>,
     pub partitioner: Partitioner,
     pub order: Order,
 
+    /// Its own, if a user provisioned any. After creation, see [`super::CatalogEdit::set_throughput`].
+    pub throughput: Option<Throughput>,
     /// Columns may be added and removed, but not the key's.
     pub schema: Option<Schema>,
     /// An index that is added or redefined is built; see [`crate::Store::alter`].
@@ -75,6 +81,8 @@ impl Container {
             name: name.into(),
             version: Stamp::default(),
             ranges: HashRange::even(Partitioner::default(), 1),
+            shares_throughput: false,
+            throughput: None,
             partition_key,
             partitioner: Partitioner::default(),
             order: Order::Insertion,
@@ -112,7 +120,13 @@ impl Container {
     }
 
     pub fn range_of(&self, hash: &[u8]) -> &HashRange {
-        &self.ranges[self.ranges.partition_point(|range| range.start.as_slice() <= hash) - 1]
+        &self.ranges[self.position_of(hash)]
+    }
+
+    /// Where the hash's range is among the ranges.
+    #[inline]
+    pub fn position_of(&self, hash: &[u8]) -> usize {
+        self.ranges[1..].partition_point(|range| range.start.as_slice() <= hash)
     }
 
     /// Whether entries with this index id still mean anything.

@@ -3,8 +3,10 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::{Annotations, Catalog, Container, ContainerId, Database, DatabaseId, GraphState, Order};
+use crate::engine::Snapshot;
 use crate::index::{Index, IndexState};
 use crate::partition::{HashRange, Partitioner, RangeId};
+use crate::throughput::Policy;
 use crate::{Error, Result, RuleCompiler, Stamp};
 
 const MAX_NAME_BYTES: usize = 1024;
@@ -24,8 +26,11 @@ pub struct CatalogEdit<'a> {
     databases: BTreeSet<DatabaseId>,
     containers: BTreeSet<ContainerId>,
     changed_account: bool,
-    version: Stamp,
+    pub(crate) version: Stamp,
     compilers: &'a [Arc<dyn RuleCompiler>],
+    /// What the edit started from.
+    pub(crate) snapshot: Arc<dyn Snapshot>,
+    pub(crate) policy: Policy,
 }
 
 impl Deref for CatalogEdit<'_> {
@@ -37,9 +42,14 @@ impl Deref for CatalogEdit<'_> {
 }
 
 impl<'a> CatalogEdit<'a> {
-    pub(crate) fn new(catalog: Catalog, version: Stamp, compilers: &'a [Arc<dyn RuleCompiler>]) -> CatalogEdit<'a> {
-        let (databases, containers) = Default::default();
-        CatalogEdit { catalog, databases, containers, changed_account: false, version, compilers }
+    pub(crate) fn new(
+        snapshot: Arc<dyn Snapshot>,
+        version: Stamp,
+        compilers: &'a [Arc<dyn RuleCompiler>],
+        policy: Policy,
+    ) -> CatalogEdit<'a> {
+        let (catalog, (databases, containers)) = (Catalog::clone(snapshot.catalog()), Default::default());
+        CatalogEdit { catalog, databases, containers, changed_account: false, version, compilers, snapshot, policy }
     }
 
     pub(crate) fn finish(mut self) -> Option<CatalogChange> {
@@ -61,8 +71,14 @@ impl<'a> CatalogEdit<'a> {
             return Err(Error::DatabaseExists(name.into()));
         }
         let (id, version) = (self.next_id(), self.version);
-        let database =
-            Arc::new(Database { id, name: name.into(), version, annotations, containers: Default::default() });
+        let database = Arc::new(Database {
+            id,
+            name: name.into(),
+            version,
+            annotations,
+            throughput: None,
+            containers: Default::default(),
+        });
         self.databases.insert(id);
         self.catalog.databases.insert(name.into(), database.clone());
         Ok(database)
@@ -74,10 +90,14 @@ impl<'a> CatalogEdit<'a> {
     }
 
     pub fn annotate_database(&mut self, name: &str) -> Result<&mut Annotations> {
+        Ok(&mut self.database_mut(name)?.annotations)
+    }
+
+    pub(crate) fn database_mut(&mut self, name: &str) -> Result<&mut Database> {
         let database = self.catalog.database_mut(name)?;
         database.version = self.version;
         self.databases.insert(database.id);
-        Ok(&mut database.annotations)
+        Ok(database)
     }
 
     /// Its containers go with it.
@@ -99,7 +119,8 @@ impl<'a> CatalogEdit<'a> {
         if container.partition_key.iter().any(|path| path.0.is_empty()) {
             return Err(Error::Invalid("a partition key path names a field".into()));
         }
-        container.ranges = HashRange::even(container.partitioner, container.ranges.len().max(1) as u32);
+        let ranges = self.provision(database, &mut container)?;
+        container.ranges = HashRange::even(container.partitioner, ranges as u32);
         container.id = self.next_id();
         container.vertex_index = (container.graph != GraphState::Off).then(|| Index::internal("vertices"));
         let mut last_id = container.last_index_id;
@@ -122,10 +143,11 @@ impl<'a> CatalogEdit<'a> {
         change(&mut new)?;
         let fixed =
             |c: &Container| (c.id, c.name.clone(), c.partition_key.clone(), c.partitioner, c.order, c.schema.is_some());
-        if fixed(&old) != fixed(&new) || old.ranges != new.ranges {
-            return Err(
-                Error::Invalid("a container's name, key, order and ranges cannot be changed this way".into()).into()
-            );
+        if fixed(&old) != fixed(&new) || old.ranges != new.ranges || old.throughput != new.throughput {
+            return Err(Error::Invalid(
+                "a container's name, key, order, ranges and throughput cannot be changed this way".into(),
+            )
+            .into());
         }
         let mut unclaimed: Vec<_> = old.indexes.iter().collect();
         for index in &mut new.indexes {
@@ -174,6 +196,7 @@ impl<'a> CatalogEdit<'a> {
     /// Retires a range for two halves, which both carry on its log numbers.
     pub fn split_range(&mut self, container: &Container, range: RangeId) -> Result<Arc<Container>> {
         let mut container = Container::clone(self.current(container)?);
+        Self::check_may_split(&container)?;
         let refusal = || Error::Invalid(format!("the range {range} does not exist or cannot be split"));
         let at = container.ranges.iter().position(|candidate| candidate.id == range).ok_or_else(refusal)?;
         let first_id = container.ranges.iter().map(|range| range.id + 1).max().unwrap_or(0);
@@ -188,6 +211,7 @@ impl<'a> CatalogEdit<'a> {
         if database.container(&container.name).is_ok() {
             return Err(Error::ContainerExists(container.name));
         }
+        container.shares_throughput = Self::check_sharing(database, &container)?;
         (container.database_id, container.database) = (database.id, database.name.clone());
         self.replace(container)
     }

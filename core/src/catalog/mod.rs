@@ -10,6 +10,7 @@ pub use container::{Container, GraphState, Order};
 pub use edit::{CatalogChange, CatalogEdit};
 use serde::{Deserialize, Serialize};
 
+use crate::throughput::Throughput;
 use crate::value::Value;
 use crate::{Error, Result, RuleCompiler, Stamp};
 
@@ -43,6 +44,8 @@ pub struct Database {
     /// Differs after every change to the database itself.
     pub version: Stamp,
     pub annotations: Annotations,
+    /// Shared by the containers that have none of their own. Whether there is any is fixed at creation.
+    pub throughput: Option<Throughput>,
     #[serde(skip)]
     containers: imbl::OrdMap<String, Arc<Container>>,
 }
@@ -77,6 +80,11 @@ impl Catalog {
 
     pub fn account(&self) -> &Account {
         &self.account
+    }
+
+    /// The highest id that a database or container has had.
+    pub(crate) fn last_id(&self) -> u32 {
+        self.account.last_id
     }
 
     pub fn database(&self, name: &str) -> Result<&Arc<Database>> {

@@ -65,6 +65,11 @@ pub trait Snapshot: Any + Send + Sync {
 
     fn stats(&self, container: &Container) -> Result<Arc<Stats>>;
 
+    /// May be a few seconds old. An engine overrides this to save a round trip.
+    fn recent_stats(&self, container: &Container) -> Result<Arc<Stats>> {
+        self.stats(container)
+    }
+
     fn get(&self, container: &Container, key: &Key) -> Result<Option<Item>>;
 
     fn get_at(&self, container: &Container, order_key: &[u8]) -> Result<Option<Item>>;

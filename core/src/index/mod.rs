@@ -118,6 +118,13 @@ impl Index {
         }
     }
 
+    /// How many terms of an index of all paths are an item's id and partition key, which the price of a write includes.
+    pub(crate) fn key_terms(&self, container: &crate::Container) -> usize {
+        let IndexKind::AllPaths(rules) = &self.kind else { return 0 };
+        let partition = container.partition_key.iter().filter(|path| !path.is_id() && includes(rules, &path.0));
+        usize::from(includes(rules, &[crate::identity::ID])) + partition.count()
+    }
+
     pub(crate) fn holds_the_same_as(&self, other: &Index) -> bool {
         (&self.kind, self.uniqueness, &self.filter, self.classes)
             == (&other.kind, other.uniqueness, &other.filter, other.classes)

@@ -48,7 +48,7 @@ impl Claim {
 #[derive(Default)]
 pub(crate) struct Indexed {
     pub entries: Entries,
-    /// How many of the entries are in indexes that users define, and so have a price.
+    /// How many of the entries have a price: those in indexes that users define, but for the item's own key.
     pub priced: usize,
     pub claims: Vec<Claim>,
     pub shapes: SmallVec<[(IndexId, Shape); 2]>,
@@ -93,6 +93,11 @@ impl Indexed {
             }
             return Ok(());
         }
+        self.add_terms(container, index, item)
+    }
+
+    /// For an index that a user defined.
+    pub fn add_terms(&mut self, container: &Container, index: &Index, item: &Item) -> Result<()> {
         if item.is_hidden() || index.filter.as_ref().is_some_and(|filter| !filter.compiled().matches(item.body())) {
             return Ok(());
         }
@@ -114,7 +119,7 @@ impl Indexed {
             })?;
             shape.regular_lanes.extend(is_flat.then_some(Shape::ONLY_LANE));
         }
-        self.priced += self.entries.len() - before;
+        self.priced += (self.entries.len() - before).saturating_sub(index.key_terms(container));
         self.shapes.push((index.id, shape));
         Ok(())
     }

@@ -34,6 +34,7 @@ const NUMBER: u8 = 5;
 const STRING: u8 = 8;
 const V1_STRING_LIMIT: usize = 100;
 const TOKEN_LEAD: u8 = 0x10;
+pub(crate) const TOKEN_HASH_BYTES: usize = 9;
 
 /// The hash of plain components under [`Partitioner::HashV2`].
 pub fn hash_v2(components: &[Option<ValueRef<'_>>]) -> PartitionHash {
@@ -139,7 +140,7 @@ pub struct HashRange {
 }
 
 impl HashRange {
-    pub(crate) fn even(partitioner: Partitioner, count: u32) -> Vec<HashRange> {
+    pub fn even(partitioner: Partitioner, count: u32) -> Vec<HashRange> {
         let part = |at: u32| u64::from(at) * WHOLE / u64::from(count);
         (0..count).map(|id| HashRange::new(partitioner, id, (part(id), part(id + 1)), Vec::new())).collect()
     }

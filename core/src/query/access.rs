@@ -103,8 +103,8 @@ impl Operator<Item, Error> for Cursor {
             if !self.is_in_scope(&item) {
                 continue;
             }
-            self.view.budget.pay(Work::ItemExamined { bytes: item.size_bytes() });
             if let Some(item) = self.view.visible(item)? {
+                self.view.budget.pay(Work::ItemExamined { bytes: item.size_bytes() });
                 self.last = Some((item.clone(), leg, term));
                 return Ok(Some(item));
             }

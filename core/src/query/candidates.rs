@@ -119,7 +119,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The partitions of all items that can match, if the query or its condition names them.
-    fn partitions(&self) -> Option<Vec<Partition>> {
+    pub fn partitions(&self) -> Option<Vec<Partition>> {
         if let Some(partition) = self.query.partition.as_ref().filter(|partition| !partition.bytes().is_empty()) {
             return Some(vec![partition.clone()]);
         }

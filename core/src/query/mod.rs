@@ -99,7 +99,6 @@ impl Reader {
         if let Some(partition) = &query.partition {
             self.depend_on_partition(container, partition);
         }
-        self.budget().pay(Work::Query);
         plan::select(self, container, query, position)
     }
 
@@ -112,7 +111,9 @@ impl Reader {
             Some(partition) => plan::count_by_index(self, container, partition)?,
         };
         if let Some(count) = known {
-            self.budget().pay(Work::Query);
+            let partition = partition.filter(|partition| !partition.bytes().is_empty());
+            self.visit_query(container, partition.map(std::slice::from_ref), &ByteRange::ALL)?;
+            partition.inspect(|_| self.budget().pay(Work::IndexEntriesUsed(count as usize)));
             return Ok(count);
         }
         let query = Query { partition: partition.cloned(), ..Query::default() };

@@ -10,6 +10,7 @@ use super::candidates::{Candidate, Leg, Planner, Source};
 use super::condition::Span;
 use super::{Access, Hint, Position, Query, Selection, Stream, columns};
 use crate::catalog::{Container, Order};
+use crate::charge::Work;
 use crate::index::{BY_PARTITION, Entry};
 use crate::transaction::View;
 use crate::{ByteRange, Error, Partition, Reader, Result};
@@ -48,6 +49,7 @@ pub(super) fn select(
 
     if let Some(keys) = planner.keys().filter(|_| query.hint.is_none()) {
         let items = keys.iter().filter_map(|key| reader.stored(container, key).transpose()).collect::<Result<_>>()?;
+        reader.budget().pay(Work::Query { ranges: None });
         return finish(
             reader.view(container, false),
             Found::InOrder(access::listed(items, &remaining, reverse)),
@@ -57,6 +59,9 @@ pub(super) fn select(
         );
     }
 
+    let tokens = query.keys.iter().filter(|_| container.order == Order::Token);
+    let hashes = query.hashes.iter().chain(tokens).fold(ByteRange::ALL, ByteRange::intersect);
+    reader.visit_query(container, planner.partitions().as_deref(), &hashes)?;
     let key_ranges = planner.key_ranges();
     let is_narrowed = key_ranges != [ByteRange::ALL];
     let key_ranges: Vec<_> = key_ranges.into_iter().map(|range| range.intersect(&remaining)).collect();

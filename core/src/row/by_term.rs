@@ -30,6 +30,9 @@ impl Reader {
         let upper = terms.end.as_ref().map_or(ByteRange::ALL, |end| ByteRange::to_prefix(&cut(end), true));
         let keys = upper.intersect(&ByteRange::from_prefix(&cut(&terms.start), true)).under(&index.id.to_be_bytes());
 
+        // A view is read by its own partition key, so it costs as little as one partition. It may lie in any range.
+        self.visit_hashes(container, &ByteRange::ALL)?;
+        self.budget().pay(Work::Query { ranges: None });
         let view = self.view(container, true);
         let mut entries = view.entries(&keys, reverse).peekable();
         let mut next_run = move || {

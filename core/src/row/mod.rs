@@ -50,7 +50,7 @@ impl Reader {
         reverse: bool,
     ) -> Result<RowScan<'a>> {
         let container = self.catalog().current(container)?;
-        self.budget().pay(Work::Query);
+        self.visit_query(container, partition.map(std::slice::from_ref), keys)?;
         Ok(RowScan { reader: self, container, stored: self.scan_stored(container, partition, keys, reverse) })
     }
 
@@ -73,12 +73,12 @@ impl Iterator for RowScan<'_> {
                 Ok(stored) => stored,
                 error => return Some(error),
             };
-            budget.pay(Work::ItemExamined { bytes: stored.size_bytes() });
             let live = match is_head(&stored) {
                 true => with_live_statics(schema_of(self.container), stored, now),
                 false => by_itself(self.container, stored, now),
             };
             if let Some(live) = live {
+                budget.pay(Work::ItemExamined { bytes: live.size_bytes() });
                 return Some(Ok(live));
             }
         }

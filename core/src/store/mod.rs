@@ -18,6 +18,7 @@ use crate::catalog::{Catalog, CatalogEdit};
 use crate::engine::embedded::{Durability, Embedded, OpenError};
 use crate::engine::{Commit, Committed, Engine, Outcome};
 use crate::index::build::Builds;
+use crate::throughput::Governor;
 use crate::{Budget, Caller, Clock, Error, Reader, Result, RuleCompiler, Transaction};
 
 /// Further long requests wait for one of these to end.
@@ -97,6 +98,10 @@ impl Store {
         self.0.engine.clock()
     }
 
+    pub fn governor(&self) -> &Governor {
+        &self.0.pool.governor
+    }
+
     /// A budget for the server's own work, with no deadline yet.
     pub fn budget(&self) -> Budget {
         self.budget_for(Caller::default())
@@ -118,8 +123,12 @@ impl Store {
         budget: &Budget,
         mut work: impl FnMut(&Reader) -> Result<T, E>,
     ) -> Result<T, E> {
-        let engine = &self.0.engine;
-        self.run(budget, || work(&Reader::new(engine.snapshot()?, engine.clock().now(), budget.clone()))).await
+        let (engine, usage) = (&self.0.engine, budget.usage());
+        let result =
+            self.run(budget, || work(&Reader::new(engine.snapshot()?, engine.clock().now(), budget.clone()))).await;
+        result.is_err().then(|| budget.waive_if_refused(usage));
+        budget.hold_back().await;
+        result
     }
 
     /// Runs `work` as one transaction, and returns once that is durable. An error from `work` writes nothing.
@@ -153,8 +162,14 @@ impl Store {
             });
             let (commit, result) = match attempt.await? {
                 (Some(commit), result, _) => (commit, result),
-                (None, result, unwritten) => return result.map(|value| (value, unwritten)),
+                (None, result, unwritten) => {
+                    drop(turn);
+                    result.is_err().then(|| budget.waive_if_refused(usage));
+                    budget.hold_back().await;
+                    return result.map(|value| (value, unwritten));
+                }
             };
+            budget.debit();
             let contended = if turn.is_none() { self.0.contention.contended(&commit) } else { None };
             let outcome = match (contended, turn) {
                 (Some(subject), _) => Outcome::Conflict(Some(subject)),
@@ -162,7 +177,11 @@ impl Store {
                 (None, None) => self.submit(commit).await?,
             };
             match outcome {
-                Outcome::Committed(committed) => return result.map(|value| (value, committed)),
+                Outcome::Committed(committed) => {
+                    budget.carry_on();
+                    budget.hold_back().await;
+                    return result.map(|value| (value, committed));
+                }
                 Outcome::Conflict(subject) => queue = subject.map(|subject| self.0.contention.join(subject)),
                 Outcome::Unknown => return Err(Error::OutcomeUnknown.into()),
             }
@@ -179,6 +198,7 @@ impl Store {
 
     /// Commits a transaction from [`Store::begin`]. After [`Error::Conflict`] it is for the client to start again.
     pub async fn commit(&self, transaction: Transaction) -> Result<Committed> {
+        transaction.budget().hold_back().await;
         let time = transaction.stamp();
         let Some(commit) = transaction.into_commit(true) else { return Ok(Committed { time, ..Committed::default() }) };
         match self.submit(commit).await? {
@@ -231,7 +251,8 @@ impl Store {
         for _ in 0..MAX_ATTEMPTS {
             let snapshot = self.briefly(|| self.0.engine.snapshot()).await?;
             let id = self.clock().next();
-            let mut catalog = CatalogEdit::new(Catalog::clone(snapshot.catalog()), id, &self.0.compilers);
+            let mut catalog =
+                CatalogEdit::new(snapshot.clone(), id, &self.0.compilers, self.governor().policy().clone());
             let value = edit(&mut catalog)?;
             let Some(change) = catalog.finish() else { return Ok((value, None)) };
             match self.submit(Commit { catalog: Some(change.clone()), ..Commit::empty(id, snapshot) }).await? {

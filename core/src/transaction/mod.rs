@@ -28,6 +28,7 @@ use crate::engine::{Change, Commit, Condition, Engine, Fill, Subject, SubjectKin
 use crate::index::Entries;
 use crate::index::terms::{Claim, Indexed};
 use crate::item::Draft;
+use crate::throughput::Growth;
 use crate::value::{MAX_DEPTH, RecordRef, nests_deeper_than};
 use crate::{Budget, Error, Item, Key, Result, Stamp, graph, row};
 
@@ -41,6 +42,7 @@ pub struct Transaction {
     marks: foldhash::HashMap<Subject, Option<ByteView>>,
     fills: Vec<Fill>,
     memory: Memory,
+    growth: Growth,
     read_ahead: bool,
     skips_checks: bool,
 }
@@ -57,6 +59,7 @@ impl Transaction {
     pub(crate) fn begin(engine: &Arc<dyn Engine>, budget: &Budget) -> Result<Transaction> {
         let mut reader = Reader::new(engine.snapshot()?, engine.clock().now(), budget.clone());
         reader.pending = Some(Box::default());
+        budget.begin_writing();
         let (marks, fills) = Default::default();
         Ok(Transaction {
             reader,
@@ -64,6 +67,7 @@ impl Transaction {
             marks,
             fills,
             memory: budget.memory(),
+            growth: Growth::default(),
             read_ahead: false,
             skips_checks: false,
         })
@@ -172,6 +176,7 @@ impl Transaction {
         let number = previous.map_or(version.0, Item::number);
         let item = Item::new(key, container.order == Order::Insertion, number, version, draft);
         self.check_rules(container, &item, previous)?;
+        self.reader.check_room(&mut self.growth, container, &item, previous)?;
 
         let new = Indexed::of(container, &item)?;
         let old = before.as_ref().map(|before| Indexed::of_stored(container, before));
@@ -196,6 +201,7 @@ impl Transaction {
             Some(old) => Indexed::difference(container, old, &new),
             None => (new.entries, new.priced),
         };
+        self.visit_written(container, &item);
         self.budget().pay(Work::Write { bytes: item.size_bytes(), index_terms, replaces: previous.is_some() });
         self.pending().overlay.push(overlay::step(container, before, Some(item.clone()), entries));
         Ok(item)
@@ -212,6 +218,7 @@ impl Transaction {
         self.release(container, old.claims.iter(), &stored)?;
         let mut entries = Entries::with_capacity(old.entries.size_bytes());
         old.entries.iter().for_each(|(key, _)| entries.push(key, None));
+        self.visit_written(container, &stored);
         self.budget().pay(Work::Write { bytes: stored.size_bytes(), index_terms: old.priced, replaces: false });
         self.pending().overlay.push(overlay::step(container, Some(stored), None, entries));
         Ok(())

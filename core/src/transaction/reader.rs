@@ -104,7 +104,7 @@ impl Reader {
                 }
             }
         }
-        self.budget.pay(Work::IndexEntriesRead(1 + adjacency.outgoing.len() + adjacency.incoming.len()));
+        self.budget.pay(Work::IndexEntriesUsed(1 + adjacency.outgoing.len() + adjacency.incoming.len()));
         Ok(adjacency)
     }
 
@@ -143,6 +143,7 @@ impl Reader {
     /// The item as stored, even if it is hidden or has expired. `container` is this snapshot's.
     pub(crate) fn stored(&self, container: &Container, key: &Key) -> Result<Option<Item>> {
         self.budget.tick()?;
+        self.visit_key(container, key)?;
         if let Some(own) = self.pending.as_ref().and_then(|pending| pending.lock().overlay.get(container, key.bytes()))
         {
             return Ok(own);

@@ -1,5 +1,10 @@
 //! The management API: JSON under `/_explorer/api/`, behind `Authorization: Bearer KEY`.
 
+mod faults;
+pub mod metrics;
+mod stats;
+mod throughput;
+
 use std::sync::Arc;
 
 use orrery_net::{
@@ -30,6 +35,9 @@ pub async fn answer(context: &Arc<Context>, request: &mut Request, path: &str) -
 async fn route(call: &mut Call<'_>, method: &str, path: &[&str]) -> Result<Response> {
     match (method, path) {
         ("GET", ["version"]) => Ok(json(&serde_json::json!({ "version": env!("CARGO_PKG_VERSION") }))),
+        (_, ["throughput" | "split"]) => throughput::answer(call, method, path).await,
+        (_, ["stats"]) => stats::answer(call, method).await,
+        (_, ["faults" | "clock", ..]) => faults::answer(call, method, path).await,
         _ => Err(Error::no_such_route()),
     }
 }

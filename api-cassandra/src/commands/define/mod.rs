@@ -13,8 +13,8 @@ use orrery_core::{ByteRange, CatalogEdit, Container, row};
 
 use super::Request;
 use crate::catalog::settings::{KeyspaceSettings, Settings, TableSettings};
-use crate::catalog::{self, Keyspace, Storage, Table, system};
-use crate::error::{Error, Kind, Result, invalid, refuse, require};
+use crate::catalog::{self, Keyspace, Storage, Table, options, system};
+use crate::error::{Error, Kind, Result, invalid, refuse, require, throughput_refused};
 use crate::language::ast::{Definition, Edit, ObjectKind, Properties, QualifiedName};
 use crate::language::plan::modify::not_modifiable;
 use crate::wire::response::{Body, Change, SchemaChange, Target};
@@ -174,7 +174,7 @@ fn create_keyspace(catalog: &mut CatalogEdit<'_>, name: &str, properties: &Prope
     let (mut settings, mut annotations) = (KeyspaceSettings::default(), Annotations::new());
     properties.iter().try_for_each(|(name, property)| settings.set(name, property))?;
     settings.write(&mut annotations);
-    catalog.create_database(name, annotations)?;
+    catalog.create_shared_database(name, annotations, options::throughput(properties)?).map_err(throughput_refused)?;
     Ok(vec![(Change::Created, Target::Keyspace)])
 }
 
@@ -183,6 +183,9 @@ impl Editor<'_, '_> {
         let mut settings = self.keyspace.settings.clone();
         properties.iter().try_for_each(|(name, property)| settings.set(name, property))?;
         self.save_keyspace(&settings)?;
+        if let Some(throughput) = options::throughput(properties)? {
+            self.catalog.set_database_throughput(&self.keyspace.name, throughput).map_err(throughput_refused)?;
+        }
         Ok(vec![(Change::Updated, Target::Keyspace)])
     }
 

@@ -7,10 +7,10 @@ use orrery_core::identity::ID;
 use orrery_core::schema::{Column, ColumnType, Schema};
 
 use super::{Changes, Editor, check_table_name, define};
-use crate::catalog::options::Options;
+use crate::catalog::options::{self, Options};
 use crate::catalog::settings::{DroppedColumn, TableSettings};
 use crate::catalog::{Role, Table};
-use crate::error::{Error, Result, invalid, refuse, require};
+use crate::error::{Error, Result, invalid, refuse, require, throughput_refused};
 use crate::language::ast::{ColumnDefinition, Edit, Joined, Properties, Property, TableDefinition};
 use crate::language::types::{self, Cql};
 use crate::wire::response::{Change, Target};
@@ -68,7 +68,8 @@ impl Editor<'_, '_> {
 
         let mut container = Container::with_schema(name, schema.clone());
         define(&mut container, schema, &settings);
-        self.catalog.create_container(&self.keyspace.name, container)?;
+        container.throughput = options::throughput(&layout.properties)?;
+        self.catalog.create_container(&self.keyspace.name, container).map_err(throughput_refused)?;
         Ok(vec![(Change::Created, Target::Table(name.into()))])
     }
 
@@ -108,10 +109,16 @@ impl Editor<'_, '_> {
                     names.try_for_each(|(from, to)| rename(table, schema, settings, from, to))
                 })
             }
-            Edit::SetProperties(properties) => self.alter(table, |schema, settings| {
-                alter_options(&mut settings.options, properties)?;
-                check_table(schema, settings)
-            }),
+            Edit::SetProperties(properties) => {
+                let changes = self.alter(table, |schema, settings| {
+                    alter_options(&mut settings.options, properties)?;
+                    check_table(schema, settings)
+                })?;
+                if let Some(throughput) = options::throughput(properties)? {
+                    self.catalog.set_throughput(&table.container, throughput).map_err(throughput_refused)?;
+                }
+                Ok(changes)
+            }
             _ => {
                 let views = Joined(table.settings.views.iter().map(|view| &view.name));
                 require!(

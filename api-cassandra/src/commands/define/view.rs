@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::table::{alter_options, check_key_type, new_options};
 use super::{Changes, Editor, check_table_name};
-use crate::catalog::options::Options;
+use crate::catalog::options::{self, Options};
 use crate::catalog::settings::ViewSettings;
 use crate::catalog::{Role, Storage, Table};
 use crate::error::{Error, Result, invalid, refuse, require};
-use crate::language::ast::{Edit, Joined, Operator, Relation, Subject, Term, ViewDefinition};
+use crate::language::ast::{Edit, Joined, Operator, Properties, Relation, Subject, Term, ViewDefinition};
 use crate::language::check::Checker;
 use crate::language::parser;
 use crate::language::plan::restrictions::{self, Purpose};
@@ -25,7 +25,7 @@ impl Editor<'_, '_> {
             return Err(Error::syntax("COMPACT STORAGE cannot be used for a materialized view"));
         }
         let (id, options) = new_options(&layout.properties)?;
-        check_options(&options)?;
+        check_options(&options, &layout.properties)?;
         let base =
             self.keyspace.tables.get(&base.name).ok_or_else(|| invalid!("Base table '{}' doesn't exist", base.name))?;
         require!(!base.is_view(), "Materialized views cannot be created against other materialized views");
@@ -66,7 +66,7 @@ impl Editor<'_, '_> {
         let is_it = |other: &ViewSettings| other.name == *view.name;
         let change = if let Edit::SetProperties(properties) = edit {
             let mut options = view.settings.options.clone();
-            alter_options(&mut options, properties).and_then(|()| check_options(&options))?;
+            alter_options(&mut options, properties).and_then(|()| check_options(&options, properties))?;
             self.alter_settings(base, |settings| {
                 if let Some(stored) = settings.views.iter_mut().find(|other| is_it(other)) {
                     stored.options = options;
@@ -81,7 +81,11 @@ impl Editor<'_, '_> {
     }
 }
 
-fn check_options(options: &Options) -> Result<()> {
+fn check_options(options: &Options, properties: &Properties) -> Result<()> {
+    require!(
+        options::throughput(properties)?.is_none(),
+        "Cannot set the throughput of a materialized view: it uses that of its table"
+    );
     require!(
         options.seconds("default_time_to_live") == 0,
         "Cannot set default_time_to_live for a materialized view: its rows expire with those of its table"

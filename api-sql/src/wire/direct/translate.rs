@@ -59,9 +59,10 @@ const FLAGS: [(u16, &str); 6] = [
     (0xa9, "x-ms-cosmos-populateindexmetrics"),
 ];
 
-static REPLY_TOKENS: [(u16, Type, &HeaderName); 16] = [
+static REPLY_TOKENS: [(u16, Type, &HeaderName); 17] = [
     (0x03, Type::Text, &header::CONTINUATION),
     (0x04, Type::Text, &header::ETAG),
+    (0x0c, Type::U32, &header::RETRY_AFTER),
     (0x14, Type::U32, &header::ITEM_COUNT),
     (0x15, Type::F64, &header::CHARGE),
     (0x17, Type::Text, &header::OWNER_NAME),
