@@ -111,6 +111,47 @@ test("change feed, across a split", async () => {
   assert.deepEqual(kinds.sort(), ["delete", "replace"]);
 });
 
+test("ten splits under writes, paged queries and a change feed", async () => {
+  const { container } = await database.containers.create({ id: "splitting", partitionKey: { paths: ["/pk"], version: 2 } });
+  await load(container);
+  const text = `SELECT VALUE c.n + 1 FROM c WHERE c.n < ${rows.length}`;
+  const queries = [text, `${text} ORDER BY c.n`].flatMap((query) =>
+    [false, true].map((forceQueryPlan) => ({ pages: container.items.query(query, { maxItemCount: 7, forceQueryPlan }), seen: [] })),
+  );
+  const feed = container.items.getChangeFeedIterator({ changeFeedStartFrom: ChangeFeedStartFrom.Beginning(), maxItemCount: 20 });
+  const changes = [];
+  let written = rows.length;
+  let isWriting = true;
+  const writing = (async () => {
+    for (; isWriting; written++) await container.items.create({ id: `i${written}`, pk: `p${written % 50}`, n: written });
+  })();
+  try {
+    for (let splits = 0; splits < 10; splits++) {
+      for (const { pages, seen } of queries) seen.push(...((await pages.fetchNext()).resources ?? []));
+      changes.push(...(await feed.readNext()).result);
+      const url = `${process.env.ORRERY_SQL_URL}_explorer/api/split?database=javascript&container=splitting`;
+      assert.ok((await fetch(url, { method: "POST", headers: { authorization: `Bearer ${process.env.ORRERY_KEY}` } })).ok);
+    }
+  } finally {
+    isWriting = false;
+    await writing;
+  }
+  const sorted = (list) => list.toSorted((left, right) => left - right);
+  for (const { pages, seen } of queries) {
+    while (pages.hasMoreResults()) seen.push(...((await pages.fetchNext()).resources ?? []));
+    assert.deepEqual(sorted(seen), numbers.map((n) => n + 1));
+  }
+  changes.push(...(await drain(feed)));
+  assert.deepEqual(sorted(changes.map((item) => item.n)), [...Array(written).keys()]);
+});
+
+test("retries finish a job that is throttled", async () => {
+  const { container } = await database.containers.create({ id: "throttled", partitionKey: { paths: ["/pk"] }, throughput: 400 });
+  await load(container);
+  await Promise.all(rows.map((row) => container.items.create({ ...row, id: `single-${row.id}` })));
+  assert.deepEqual((await container.items.query("SELECT VALUE COUNT(1) FROM c").fetchAll()).resources, [2 * rows.length]);
+});
+
 test("scripts", async () => {
   const body = function (step) {
     __.queryDocuments(__.getSelfLink(), "SELECT VALUE udf.twice(MAX(c.n)) FROM c", (error, [most]) => __.response.setBody(most + step));

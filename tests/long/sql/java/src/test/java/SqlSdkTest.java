@@ -5,6 +5,8 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import com.azure.cosmos.*;
 import com.azure.cosmos.models.*;
 import com.fasterxml.jackson.databind.JsonNode;
+import java.net.URI;
+import java.net.http.*;
 import java.time.Duration;
 import java.util.*;
 import java.util.concurrent.*;
@@ -42,6 +44,31 @@ class SqlSdkTest {
             row.team = "t" + n % 4;
             row.n = n;
             return row;
+        }
+    }
+
+    /** Reads a query by its continuation tokens, as the pages of a web site do. */
+    static class Pager {
+        final CosmosContainer container;
+        final String text;
+        final List<Integer> rows = new ArrayList<>();
+        String token;
+
+        Pager(CosmosContainer container, String text) {
+            this.container = container;
+            this.text = text;
+        }
+
+        void next() {
+            var pages = container.queryItems(text, new CosmosQueryRequestOptions(), Integer.class);
+            var page = pages.iterableByPage(token, 7).iterator().next();
+            rows.addAll(page.getResults());
+            token = page.getContinuationToken();
+        }
+
+        List<Integer> rest() {
+            while (token != null) next();
+            return rows;
         }
     }
 
@@ -208,10 +235,28 @@ class SqlSdkTest {
         }
 
         @Test
-        void changeFeedProcessorAcrossASplit() throws InterruptedException {
+        void retriesFinishAJobThatIsThrottled() {
+            var container = container("throttled", "/pk", 400);
+            load(container, 0, 200);
+            IntStream.range(200, 350).mapToObj(Row::of).forEach(container::createItem);
+            var count = container.queryItems("SELECT VALUE COUNT(1) FROM c", new CosmosQueryRequestOptions(), Integer.class);
+            assertEquals(List.of(350), count.stream().toList());
+        }
+
+        void split(String container) throws Exception {
+            var path = "_explorer/api/split?database=" + database.getId() + "&container=" + container;
+            var request = HttpRequest.newBuilder(URI.create(System.getenv("ORRERY_SQL_URL") + path))
+                    .header("Authorization", "Bearer " + System.getenv("ORRERY_KEY"))
+                    .POST(HttpRequest.BodyPublishers.noBody());
+            assertEquals(200, HttpClient.newHttpClient().send(request.build(), HttpResponse.BodyHandlers.discarding()).statusCode());
+        }
+
+        @Test
+        @Timeout(300)
+        void tenSplitsUnderWritesPagedQueriesAndAChangeFeedProcessor() throws Exception {
             var monitored = container("monitored", "/pk", 12_000);
             container("leases", "/id", 400);
-            load(monitored, 0, 40);
+            load(monitored, 0, ROWS);
             var seen = new LinkedBlockingQueue<Integer>();
             try (var async = builder().buildAsyncClient()) {
                 var options = new ChangeFeedProcessorOptions().setStartFromBeginning(true).setFeedPollDelay(Duration.ofMillis(100));
@@ -223,13 +268,25 @@ class SqlSdkTest {
                         .handleLatestVersionChanges(changes -> changes.forEach(change -> seen.add(change.getCurrent().get("n").asInt())))
                         .buildChangeFeedProcessor();
                 processor.start().block();
-                var delivered = new TreeSet<Integer>();
-                while (delivered.size() < 40) delivered.add(seen.take());
-                monitored.replaceThroughput(ThroughputProperties.createManualThroughput(40_000));
-                load(monitored, 40, 80);
-                while (delivered.size() < 80) delivered.add(seen.take());
+                var plain = new Pager(monitored, "SELECT VALUE c.n FROM c WHERE c.n < " + ROWS);
+                var sorted = new Pager(monitored, plain.text + " ORDER BY c.n");
+                int written = ROWS;
+                for (int splits = 0; splits < 10; splits++, written += 10) {
+                    var rows = IntStream.range(written, written + 10).mapToObj(Row::of);
+                    var writing = CompletableFuture.runAsync(() -> rows.forEach(monitored::createItem));
+                    split("monitored");
+                    plain.next();
+                    sorted.next();
+                    writing.get();
+                }
+                var seeded = IntStream.range(0, ROWS).boxed().toList();
+                assertEquals(seeded, plain.rest().stream().sorted().toList());
+                assertEquals(seeded, sorted.rest());
+                var delivered = new ArrayList<Integer>();
+                while (delivered.size() < written) delivered.add(seen.take());
                 processor.stop().block();
-                assertEquals(IntStream.range(0, 80).boxed().toList(), List.copyOf(delivered));
+                seen.drainTo(delivered);
+                assertEquals(IntStream.range(0, written).boxed().toList(), delivered.stream().sorted().toList());
             }
         }
     }

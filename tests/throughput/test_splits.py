@@ -1,0 +1,51 @@
+"""The JavaScript and Java SDKs do the same in tests/long/sql."""
+
+import itertools
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from azure.cosmos import CosmosClient
+
+SEEDED = 150
+QUERIES = ["SELECT VALUE c.n FROM c WHERE c.n < 150", "SELECT VALUE c.n FROM c WHERE c.n < 150 ORDER BY c.n"]
+
+
+@pytest.mark.parametrize("query", QUERIES)
+def test_ten_splits_under_writes_a_paged_query_and_a_change_feed(sql, manage, query):
+    sql.rest.load(sql.link, [{"id": str(n), "pk": f"p{n % 50}", "n": n} for n in range(SEEDED)])
+    stop, changes, rows, token = threading.Event(), [], [], None
+
+    def write():
+        for n in itertools.count(SEEDED):
+            if stop.wait(0.01):
+                return n
+            sql.items.create_item({"id": str(n), "pk": f"p{n % 50}", "n": n})
+
+    def read_changes():
+        nonlocal token
+        start = {"continuation": token} if token else {"start_time": "Beginning"}
+        feed = reader.query_items_change_feed(max_item_count=40, **start)
+        found = [item["n"] for item in feed]
+        token = reader.client_connection.last_response_headers["etag"]
+        changes.extend(found)
+        return found
+
+    reader = CosmosClient(sql.server.ready["sql"], sql.server.key)
+    reader = reader.get_database_client(sql.database).get_container_client(sql.container)
+    pages = sql.items.query_items(query, enable_cross_partition_query=True, max_item_count=7).by_page()
+    with ThreadPoolExecutor(1) as threads:
+        writing = threads.submit(write)
+        try:
+            for _ in range(10):
+                rows.extend(next(pages))
+                read_changes()
+                ranges = manage("POST", "split", **sql.names)["ranges"]
+        finally:
+            stop.set()
+    rows.extend(row for page in pages for row in page)
+    while read_changes():
+        pass
+    assert len(ranges) == 11
+    assert (rows if "ORDER BY" in query else sorted(rows)) == list(range(SEEDED))
+    assert sorted(changes) == list(range(writing.result()))
