@@ -259,6 +259,22 @@ impl Collection {
         self.range(id).map(Some).ok_or_else(range_gone)
     }
 
+    /// The hashes of the range that a request names.
+    ///
+    /// Told that a range is gone, the Python SDK starts a merged query again and repeats its results. So its queries
+    /// may go on naming a retired range, which stands for all that it was split into.
+    pub fn named_hashes(&self, options: &Options<'_>) -> Result<Option<ByteRange>> {
+        let gone = match self.named_range(options) {
+            Ok(range) => return Ok(range.map(HashRange::hashes)),
+            Err(error) => error,
+        };
+        let is_merging = options.wants_query() && options.end_hash().text.is_none() && options.is_from("python-cosmos");
+        let id = options.range_id().parse::<RangeId>().ok().flatten().filter(|_| is_merging);
+        let mut heirs = self.ranges.iter().filter(|range| id.is_some_and(|id| range.parents.contains(&id)));
+        let (first, last) = heirs.next().zip(heirs.next_back()).ok_or(gone)?;
+        Ok(Some(ByteRange { start: first.start.clone(), end: Some(last.end.clone()) }))
+    }
+
     /// What the key, the range and the bounds of a request cover together.
     pub fn extent(&self, key: Option<&PartitionKey>, options: &Options<'_>) -> Result<Extent> {
         let mut extent = key.map_or(Ok(Extent::default()), |key| self.extent_of(key))?;
@@ -276,7 +292,7 @@ impl Collection {
             })?;
             bounds = ByteRange::ALL;
         }
-        let parts = self.named_range(options)?.map(HashRange::hashes).into_iter().chain(extent.hashes.take());
+        let parts = self.named_hashes(options)?.into_iter().chain(extent.hashes.take());
         let hashes = parts.fold(bounds, |hashes, part| hashes.intersect(&part));
         Ok(Extent { hashes: Some(hashes).filter(|hashes| !covers_all(hashes)), ..extent })
     }

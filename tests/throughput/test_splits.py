@@ -8,11 +8,15 @@ import pytest
 from azure.cosmos import CosmosClient
 
 SEEDED = 150
-QUERIES = ["SELECT VALUE c.n FROM c WHERE c.n < 150", "SELECT VALUE c.n FROM c WHERE c.n < 150 ORDER BY c.n"]
+PLAIN = f"SELECT VALUE c.n FROM c WHERE c.n < {SEEDED}"
+SORTED = f"{PLAIN} ORDER BY c.n"
 
 
-@pytest.mark.parametrize("query", QUERIES)
-def test_ten_splits_under_writes_a_paged_query_and_a_change_feed(sql, manage, query):
+@pytest.mark.parametrize(("query", "earlier_splits"), [(PLAIN, 0), (SORTED, 0), (SORTED, 2)])
+def test_ten_splits_under_writes_a_paged_query_and_a_change_feed(sql, manage, query, earlier_splits):
+    """A sorted query that starts on several ranges is merged by the SDK."""
+    for _ in range(earlier_splits):
+        manage("POST", "split", **sql.names)
     sql.rest.load(sql.link, [{"id": str(n), "pk": f"p{n % 50}", "n": n} for n in range(SEEDED)])
     stop, changes, rows, token = threading.Event(), [], [], None
 
@@ -46,6 +50,13 @@ def test_ten_splits_under_writes_a_paged_query_and_a_change_feed(sql, manage, qu
     rows.extend(row for page in pages for row in page)
     while read_changes():
         pass
-    assert len(ranges) == 11
+    assert len(ranges) == 11 + earlier_splits
     assert (rows if "ORDER BY" in query else sorted(rows)) == list(range(SEEDED))
     assert sorted(changes) == list(range(writing.result()))
+
+
+def test_a_client_that_knows_the_old_ranges_counts_each_item_once(sql, manage):
+    sql.rest.load(sql.link, [{"id": str(n), "pk": n} for n in range(50)])
+    for _ in range(5):
+        manage("POST", "split", **sql.names)
+        assert list(sql.items.query_items("SELECT VALUE COUNT(1) FROM c", enable_cross_partition_query=True)) == [50]

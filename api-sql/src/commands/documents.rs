@@ -39,7 +39,7 @@ impl Target {
 
 pub async fn handle(call: &Call<'_>) -> Result<Reply> {
     let collection = call.collection()?;
-    collection.named_range(&call.options)?;
+    collection.named_hashes(&call.options)?;
     let key = call.options.partition_key().text.map(|text| collection.read_key(text)).transpose()?;
     let target = Target { collection, key };
     let reply = route(call, &target).await.unwrap_or_else(Reply::from);

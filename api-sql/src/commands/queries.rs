@@ -18,7 +18,7 @@ use crate::language::ast::{Direction, Expr, Kind as Syntax, Selection};
 use crate::query::cursors::CursorKey;
 use crate::query::{Prepared, Run};
 use crate::resources::definition::Definition;
-use crate::wire::{Kind, Reply, header};
+use crate::wire::{Kind, Options, Reply, header};
 
 pub async fn answer(call: &Call<'_>, target: &Target) -> Result<Reply> {
     let started = Instant::now();
@@ -116,8 +116,8 @@ fn check_order(query: &Prepared, collection: &Collection) -> Result<()> {
 /// A query that names no key or range is answered whole, if the client allows it to cross partitions.
 ///
 /// Over several ranges, Azure hands an SDK the plan of a query whose answers must be merged, and the SDK's own limits
-/// then apply. So does this server, except for `ORDER BY`, `GROUP BY` and `DISTINCT`, which some SDKs merge wrongly or
-/// not at all.
+/// then apply. So does this server, except for `GROUP BY`, which not all SDKs can merge, and for a query that was begun
+/// whole before a split.
 fn check_fan_out(call: &Call<'_>, target: &Target, query: &Prepared, extent: &Extent) -> Result<()> {
     let (options, collection) = (&call.options, &*target.collection);
     let is_aimed = target.key.as_ref().is_some_and(|key| !key.0.is_empty())
@@ -125,7 +125,9 @@ fn check_fan_out(call: &Call<'_>, target: &Target, query: &Prepared, extent: &Ex
     if is_aimed || call.method == Method::GET || !extent.is_whole() {
         return Ok(());
     }
-    let is_for_client = options.sdk_capabilities().text.is_some() && is_merged_by_sdk(query);
+    let is_for_client = options.sdk_capabilities().text.is_some()
+        && options.continuation().text.is_none()
+        && is_merged_by_sdk(query, options);
     let may_cross = options.cross_partition().is_true() || collection.definition.has_system_key();
     if may_cross && !is_for_client {
         return Ok(());
@@ -145,12 +147,15 @@ fn check_fan_out(call: &Call<'_>, target: &Target, query: &Prepared, extent: &Ex
     }
 }
 
-fn is_merged_by_sdk(Prepared { statement, block, .. }: &Prepared) -> bool {
+fn is_merged_by_sdk(Prepared { statement, block, .. }: &Prepared, options: &Options<'_>) -> bool {
     let select = &statement.select;
-    let merges = block.grouping.is_some() || block.limit.is_some() && select.order_by.is_empty();
-    // The JavaScript SDK can rank only objects.
-    let searches = block.is_search() && !(select.ranked && matches!(select.selection, Selection::Value(_)));
-    block.reads_items_itself() && (searches || merges && select.group_by.is_empty() && !block.distinct)
+    // The JavaScript SDK can rank only objects, and its DISTINCT drops 0, false and the empty string.
+    let ranks_values = select.ranked && matches!(select.selection, Selection::Value(_));
+    let loses_values = block.distinct && options.is_from("azure-cosmos-js");
+    let merges = block.grouping.is_some() || block.limit.is_some() || !select.order_by.is_empty() || block.distinct;
+    let is_merged =
+        if block.is_search() { !ranks_values } else { merges && select.group_by.is_empty() && !loses_values };
+    block.reads_items_itself() && is_merged
 }
 
 pub fn crossing_disabled() -> Error {

@@ -58,6 +58,7 @@ options! {
     ms_date = "x-ms-date",
     date = "date",
     host = "host",
+    user_agent = "user-agent",
     content_type = "content-type",
     prefer = "prefer",
     if_match = "if-match",
@@ -107,6 +108,11 @@ options! {
 impl Options<'_> {
     pub fn wants_query(&self) -> bool {
         self.is_query().is_true() || self.content_type.is_some_and(|kind| kind.starts_with("application/query+json"))
+    }
+
+    /// `sdk` is part of a user agent.
+    pub fn is_from(&self, sdk: &str) -> bool {
+        self.user_agent().text.is_some_and(|agent| agent.contains(sdk))
     }
 
     pub fn wants_no_body(&self) -> bool {
