@@ -126,7 +126,9 @@ impl Store {
         let (engine, usage) = (&self.0.engine, budget.usage());
         let result =
             self.run(budget, || work(&Reader::new(engine.snapshot()?, engine.clock().now(), budget.clone()))).await;
-        result.is_err().then(|| budget.waive_if_refused(usage));
+        if result.is_err() {
+            budget.waive_if_refused(usage);
+        }
         budget.hold_back().await;
         result
     }
@@ -164,7 +166,9 @@ impl Store {
                 (Some(commit), result, _) => (commit, result),
                 (None, result, unwritten) => {
                     drop(turn);
-                    result.is_err().then(|| budget.waive_if_refused(usage));
+                    if result.is_err() {
+                        budget.waive_if_refused(usage);
+                    }
                     budget.hold_back().await;
                     return result.map(|value| (value, unwritten));
                 }
