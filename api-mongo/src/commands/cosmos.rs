@@ -10,7 +10,7 @@ use super::indexes;
 use crate::changes::{Follower, Token, from_timestamp};
 use crate::collection::index::IndexSpec;
 use crate::collection::{Collection, Namespace, check_database_name, define};
-use crate::error::{Error, Result, bail};
+use crate::error::{Result, bail};
 use crate::language::arguments::Arguments;
 use crate::language::path::FieldPath;
 use crate::language::types::{AsBson, Bson, array, count, record};

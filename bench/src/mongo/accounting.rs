@@ -28,9 +28,9 @@ const REST: Duration = Duration::from_millis(30);
 const TARGET_PERCENT: f64 = 3.0;
 
 pub async fn run(bench: &Bench) -> Result<()> {
-    let items = bench.scaled(LARGE);
+    let (items, lap_reads) = (bench.scaled(LARGE), bench.scaled(LAP_READS));
     let whole = server_time_per_read(bench, items).await?;
-    let measure = || tokio::runtime::Runtime::new()?.block_on(added_times(items, bench.scaled(LAP_READS)));
+    let measure = || tokio::runtime::Runtime::new()?.block_on(added_times(items, lap_reads));
     let added = std::thread::scope(|scope| scope.spawn(measure).join().expect("the measure does not panic"))?;
     for (name, time) in ["accounting/metered", "accounting/provisioned"].into_iter().zip(added) {
         let percent = 100.0 * time.as_secs_f64() / whole.as_secs_f64();
