@@ -3,7 +3,7 @@
 use std::{io, sync::Arc};
 
 use orrery_core::RuleCompiler;
-use orrery_net::{Adapter, Api, Context, Invitation, Server};
+use orrery_net::{Adapter, Api, Context, Invitation, Server, console::Service};
 use tokio::net::TcpListener;
 
 /// An adapter with its type erased, so that all of them fit one list.
@@ -32,7 +32,8 @@ const fn entry<A: Adapter>() -> Entry {
 
 fn start<A: Adapter>(server: &mut Server, listener: TcpListener, context: Arc<Context>) -> io::Result<Invitation> {
     let advertised = context.advertised.get(&A::API).cloned();
-    let adapter = Arc::new(A::new(context));
+    let adapter = Arc::new(A::new(context.clone()));
+    context.console.get().iter().for_each(|console| console.add(Service::of(adapter.clone())));
     let invitation = adapter.invitation()?;
     server.serve(listener, advertised, adapter);
     Ok(invitation)

@@ -154,6 +154,7 @@ fn print_invitations(context: &Context, invitations: &[(Api, Invitation)]) -> io
         writeln!(out, "{api}")?;
         invitation.hint.lines().try_for_each(|line| writeln!(out, "  {line}"))?;
     }
+    writeln!(out, "Data Explorer\n  {}", orrery_explorer::sign_in_url(context))?;
     writeln!(out, "\nData:        {}\nCertificate: {}", context.folder.display(), context.certificate.display())
 }
 
@@ -162,6 +163,7 @@ fn write_ready_file(path: &Path, context: &Context, invitations: &[(Api, Invitat
     for (api, invitation) in invitations {
         ready[api.name()] = invitation.ready.as_str().into();
     }
+    ready["explorer"] = orrery_explorer::sign_in_url(context).into();
     ready["certificate"] = context.certificate.to_string_lossy().into();
     files::write_private(path, format!("{ready:#}\n").as_bytes(), Persist::Lazily)
         .map_err(|error| format!("cannot write --ready-file {}: {}", path.display(), error.kind()))

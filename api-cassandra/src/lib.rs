@@ -7,6 +7,7 @@ mod auth;
 mod catalog;
 mod commands;
 mod connection;
+mod console;
 mod error;
 mod language;
 mod mapping;
@@ -80,6 +81,10 @@ impl Adapter for CassandraAdapter {
         let hint =
             if *prefers_tls { format!("SSL_CERTFILE='{}' {command} --ssl", certificate.display()) } else { command };
         Ok(Invitation { ready: address.to_string(), hint })
+    }
+
+    fn language(self: Arc<Self>) -> Option<Arc<dyn orrery_net::language::Language>> {
+        Some(self)
     }
 
     async fn serve(self: Arc<Self>, connection: Connection) -> io::Result<()> {

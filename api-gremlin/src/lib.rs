@@ -6,6 +6,7 @@
 
 mod auth;
 mod commands;
+mod console;
 mod error;
 mod graph;
 mod language;
@@ -39,6 +40,10 @@ impl Adapter for GremlinAdapter {
             settings.display()
         );
         Ok(Invitation { ready: url, hint })
+    }
+
+    fn language(self: Arc<Self>) -> Option<Arc<dyn orrery_net::language::Language>> {
+        Some(self)
     }
 
     async fn serve(self: Arc<Self>, connection: Connection) -> io::Result<()> {

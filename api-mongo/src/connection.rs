@@ -29,6 +29,13 @@ pub struct Client {
     pub last_request: Option<RequestStatistics>,
 }
 
+impl Client {
+    pub fn new(server: &Server, peer: Arc<Peer>) -> Client {
+        let activity = server.operations.register(peer.clone());
+        Client { peer, activity, sign_in: SignIn::Idle, user: None, last_request: None }
+    }
+}
+
 #[derive(Default)]
 pub enum SignIn {
     #[default]
@@ -49,8 +56,7 @@ pub struct RequestStatistics {
 }
 
 pub async fn serve(server: &Server, Connection { mut stream, peer }: Connection) -> io::Result<()> {
-    let activity = server.operations.register(peer.clone());
-    let mut client = Client { peer, activity, sign_in: SignIn::Idle, user: None, last_request: None };
+    let mut client = Client::new(server, peer);
     let (mut frames, mut reply, mut reply_id) = (FrameReader::new(), BsonWriter::default(), 0i32);
     loop {
         let limit = if client.user.is_some() { MAX_MESSAGE_BYTES } else { MAX_ANONYMOUS_MESSAGE_BYTES };

@@ -9,6 +9,7 @@ mod changes;
 mod collection;
 mod commands;
 mod connection;
+mod console;
 mod error;
 mod language;
 mod mapping;
@@ -49,6 +50,10 @@ impl Adapter for MongoAdapter {
             uri = format!("{uri}&tls=true&tlsCAFile={}", utf8_percent_encode(&certificate, ESCAPED_IN_URI));
         }
         Ok(Invitation { hint: format!("mongosh \"{uri}\""), ready: uri })
+    }
+
+    fn language(self: Arc<Self>) -> Option<Arc<dyn orrery_net::language::Language>> {
+        Some(self)
     }
 
     async fn serve(self: Arc<Self>, connection: Connection) -> io::Result<()> {

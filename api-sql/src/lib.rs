@@ -6,6 +6,7 @@
 mod auth;
 mod collection;
 mod commands;
+mod console;
 mod error;
 mod items;
 mod language;
@@ -58,6 +59,10 @@ impl Adapter for SqlAdapter {
         let endpoint = format!("{scheme}://{}/", self.context.address(Api::Sql));
         let hint = format!("AccountEndpoint={endpoint};AccountKey={};", self.context.account.key().text());
         Ok(Invitation { ready: endpoint, hint })
+    }
+
+    fn language(self: Arc<Self>) -> Option<Arc<dyn orrery_net::language::Language>> {
+        Some(self)
     }
 
     async fn serve(self: Arc<Self>, mut connection: Connection) -> io::Result<()> {

@@ -6,6 +6,7 @@
 
 mod auth;
 mod commands;
+mod console;
 mod cors;
 mod edm;
 mod error;
@@ -51,6 +52,10 @@ impl Adapter for TableAdapter {
             "DefaultEndpointsProtocol={scheme};AccountName={name};AccountKey={key};TableEndpoint={scheme}://{address}/;"
         );
         Ok(Invitation { hint: ready.clone(), ready })
+    }
+
+    fn language(self: Arc<Self>) -> Option<Arc<dyn orrery_net::language::Language>> {
+        Some(self)
     }
 
     async fn serve(self: Arc<Self>, connection: Connection) -> io::Result<()> {

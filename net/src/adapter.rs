@@ -4,7 +4,7 @@ use std::{fmt, io, str::FromStr, sync::Arc};
 
 use orrery_core::RuleCompiler;
 
-use crate::{Connection, Context};
+use crate::{Connection, Context, language::Language};
 
 /// One wire protocol, served on one port.
 pub trait Adapter: Send + Sync + Sized + 'static {
@@ -18,8 +18,13 @@ pub trait Adapter: Send + Sync + Sized + 'static {
     /// Called once inside the runtime, after the store has opened and before any connection.
     fn new(context: Arc<Context>) -> Self;
 
-    /// How users connect. Called once, at start-up.
+    /// How users connect. Called at start-up, and when the web console shows it.
     fn invitation(&self) -> io::Result<Invitation>;
+
+    /// What gives this API a query tab in the web console.
+    fn language(self: Arc<Self>) -> Option<Arc<dyn Language>> {
+        None
+    }
 
     /// Serves one connection to its end. When the server stops, the stream reads as closed by the client.
     fn serve(self: Arc<Self>, connection: Connection) -> impl Future<Output = io::Result<()>> + Send;

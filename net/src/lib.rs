@@ -14,6 +14,7 @@ mod frame;
 mod gate;
 pub mod http;
 pub mod json;
+pub mod language;
 mod peer;
 mod server;
 pub mod tls;

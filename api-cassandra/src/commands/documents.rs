@@ -120,6 +120,11 @@ fn select(
     Ok(rows)
 }
 
+/// What `SELECT JSON *` gives.
+pub fn whole_document(item: &Item) -> String {
+    cells(item, &Output::Json(None))[0].as_str().unwrap_or_default().to_owned()
+}
+
 fn cells(item: &Item, output: &Output) -> Vec<Value> {
     let field = |path: &Path| match path.get(item.body()) {
         Some(id) if path.is_id() => Value::from(&*id_to_text(id)),

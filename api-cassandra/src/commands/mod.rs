@@ -19,6 +19,8 @@ use orrery_core::value::{Value, ValueRef};
 use orrery_core::{Budget, Store};
 use smallvec::SmallVec;
 
+pub use self::documents::whole_document;
+pub use self::source::row_values;
 use crate::CassandraAdapter;
 use crate::error::{Error, Kind, Result, refuse, require};
 use crate::language::ast::Statement;

@@ -135,7 +135,7 @@ impl<'a> Graph<'a> {
     }
 
     /// Notes an item that has just been read or written, and returns its handle.
-    fn remember(&mut self, item: Item) -> Object {
+    pub fn remember(&mut self, item: Item) -> Object {
         let handle = handle_of(&item);
         if self.is_tabular() {
             self.pin(item.detached());

@@ -28,11 +28,15 @@ impl Default for GraphName {
 }
 
 impl GraphName {
+    pub fn new(database: &str, graph: &str) -> GraphName {
+        GraphName { database: database.into(), graph: graph.into() }
+    }
+
     /// Reads `/dbs/<database>/colls/<graph>`.
     pub fn from_path(path: &str) -> Option<GraphName> {
         let (database, graph) = path.trim_matches('/').strip_prefix("dbs/")?.split_once("/colls/")?;
         let is_name = |name: &str| !name.is_empty() && !name.contains('/');
-        (is_name(database) && is_name(graph)).then(|| GraphName { database: database.into(), graph: graph.into() })
+        (is_name(database) && is_name(graph)).then(|| GraphName::new(database, graph))
     }
 
     /// The graph that a traversal source stands for: this one for `g`, else a path, or a name in this database.

@@ -45,3 +45,10 @@ impl Format {
         })
     }
 }
+
+/// A detached result in GraphSON without types, which is what Cosmos DB sends.
+pub fn untyped_json(result: &crate::object::Object) -> Vec<u8> {
+    let mut out = Vec::new();
+    graphson::Writer::new(&mut out, Json { version: 2, is_typed: false }, true).result(result, None);
+    out
+}

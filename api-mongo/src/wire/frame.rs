@@ -73,6 +73,11 @@ pub struct Message<'a> {
 }
 
 impl<'a> Message<'a> {
+    /// A command that came by no socket.
+    pub fn of(body: &'a RawDocument) -> Self {
+        Self { request_id: 0, body, sequences: SmallVec::new(), legacy_database: None, flags: 0 }
+    }
+
     pub fn parse(message: &'a [u8]) -> Result<Self> {
         let mut input = Input(message);
         let (_length, request_id, _answers, opcode) = (input.i32()?, input.i32()?, input.i32()?, input.i32()?);

@@ -65,7 +65,7 @@ impl SqlAdapter {
         reply
     }
 
-    fn collection(&self, container: &Arc<Container>) -> Result<Arc<Collection>> {
+    pub(crate) fn collection(&self, container: &Arc<Container>) -> Result<Arc<Collection>> {
         if let Some(cached) =
             self.collections.get(&container.id).filter(|cached| cached.container.version == container.version)
         {

@@ -1,6 +1,7 @@
 //! The management API: JSON under `/_explorer/api/`, behind `Authorization: Bearer KEY`.
 
 mod faults;
+mod languages;
 pub mod metrics;
 mod stats;
 mod throughput;
@@ -9,31 +10,39 @@ use std::sync::Arc;
 
 use orrery_net::{
     Context,
+    console::Service,
     http::{HeaderValue, Request, Response, StatusCode, header},
 };
+use parking_lot::RwLock;
 use percent_encoding::percent_decode_str;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Error, Result};
+use crate::{Error, Explorer, Result, drawing};
 
 const MAX_JSON_BYTES: usize = 4 << 20;
 
 /// A request that has shown the key.
 pub struct Call<'a> {
     pub context: &'a Arc<Context>,
+    pub services: &'a RwLock<Vec<Service>>,
     pub request: &'a mut Request,
 }
 
-pub async fn answer(context: &Arc<Context>, request: &mut Request, path: &str) -> Result<Response> {
+pub async fn answer(Explorer { context, services }: &Explorer, request: &mut Request, path: &str) -> Result<Response> {
     authorize(context, request).await?;
     let decoded: Vec<_> = path.split('/').map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
     let segments: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
     let method = request.head.method.clone();
-    route(&mut Call { context, request }, method.as_str(), &segments).await
+    route(&mut Call { context, services, request }, method.as_str(), &segments).await
 }
 
 async fn route(call: &mut Call<'_>, method: &str, path: &[&str]) -> Result<Response> {
     match (method, path) {
+        ("GET", ["catalog"]) => languages::catalog(call).await,
+        ("GET", ["connections"]) => languages::connections(call),
+        ("POST", ["query", api]) => languages::query(call, api).await,
+        ("POST", ["views"]) => languages::views(call).await,
+        ("POST", ["drawing", subject]) => drawing::answer(call, subject).await,
         ("GET", ["version"]) => Ok(json(&serde_json::json!({ "version": env!("CARGO_PKG_VERSION") }))),
         (_, ["throughput" | "split"]) => throughput::answer(call, method, path).await,
         (_, ["stats"]) => stats::answer(call, method).await,
