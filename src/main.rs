@@ -3,6 +3,7 @@
 mod apis;
 mod command_line;
 mod folder;
+mod seed;
 mod serve;
 mod settings;
 mod throughput;

@@ -30,7 +30,7 @@ const RESERVED_FILES: u64 = 2048;
 
 pub async fn run(settings: &Settings) -> Result<()> {
     let Settings { ports, access, .. } = settings;
-    let stop = stop_signal().map_err(|error| format!("cannot listen for signals: {error}"))?;
+    let mut stop = std::pin::pin!(stop_signal().map_err(|error| format!("cannot listen for signals: {error}"))?);
     let admission = Admission {
         allowed: access.allow_from.clone(),
         allow_plaintext: access.allow_plaintext,
@@ -58,10 +58,11 @@ pub async fn run(settings: &Settings) -> Result<()> {
     context.console.get_or_init(|| Box::new(Explorer::new(context.clone())));
 
     let mut server = Server::new(admission, identity.config);
-    let outcome = start_apis(&mut server, listeners, &context).and_then(|invitations| {
+    let seeded = settings.seeds.plant(&context, server.sibling(), &mut stop).await;
+    let outcome = seeded.and_then(|()| start_apis(&mut server, listeners, &context)).and_then(|invitations| {
         if !settings.quiet {
             // A closed pipe is no reason to stop serving.
-            let _ = print_invitations(&context, &invitations);
+            let _ = print_invitations(&context, &invitations).and_then(|()| settings.seeds.print_hints());
         }
         settings.ready_file.iter().try_for_each(|path| write_ready_file(path, &context, &invitations))
     });

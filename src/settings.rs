@@ -34,6 +34,8 @@ pub struct Settings {
     pub access: Access,
     #[command(flatten)]
     pub throughput: crate::throughput::Throughput,
+    #[command(flatten)]
+    pub seeds: crate::seed::Seeds,
 }
 
 #[derive(Args)]

@@ -11,6 +11,7 @@ mod error;
 mod items;
 mod language;
 mod mapping;
+pub mod planning;
 mod query;
 mod resources;
 mod scripts;

@@ -8,6 +8,7 @@ mod gremlin;
 mod mongo;
 mod sql;
 mod table;
+mod tools;
 
 use anyhow::{Result, anyhow};
 use clap::Parser;
@@ -25,6 +26,7 @@ async fn run_all(bench: &Bench) {
     bench.group("gremlin/", gremlin::run).await;
     bench.group("cassandra/", cassandra::run).await;
     bench.group("table/", table::run).await;
+    bench.group("tools/", tools::run).await;
 }
 
 // One thread, so that the load generator never takes more than one core from the server.

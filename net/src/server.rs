@@ -49,6 +49,11 @@ impl Server {
         self.tasks.spawn(Arc::new(port).accept(listener));
     }
 
+    /// A server under the same rules, whose ports close when it is dropped.
+    pub fn sibling(&self) -> Server {
+        Server { gate: self.gate.clone(), tls: self.tls.clone(), tasks: JoinSet::new() }
+    }
+
     /// Closes the ports, lets requests under way finish, and closes the connections.
     pub async fn stop(mut self) {
         self.tasks.shutdown().await;

@@ -1,13 +1,34 @@
 //! The commands beside `orrery serve`. They block, and reach a server over HTTP as any client does.
 
+pub mod advisor;
+pub mod calculator;
+pub mod copy;
+mod cosmos;
+mod export;
+mod files;
+mod graph;
+mod import;
+mod item;
 pub mod remote;
+pub mod seed;
 mod stats;
+mod terminal;
 
 /// A failure is one line that says what to do.
 pub type Result<T> = std::result::Result<T, String>;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Read a JSON, JSON Lines or CSV file into a container
+    Import(import::Options),
+    /// Write a container's items as JSON, JSON Lines or CSV
+    Export(export::Options),
+    /// Copy a live Cosmos DB NoSQL account, or a store from one engine to another
+    Copy(copy::Options),
+    /// Recommend a partition key for the items in a file or a container
+    Advise(advisor::command::Options),
+    /// Work out the RU/s and the monthly cost of a workload
+    Estimate(calculator::command::Options),
     /// Show what each container has served, and its hot partitions and keys
     Stats(stats::Options),
 }
@@ -15,6 +36,11 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
+            Command::Import(options) => import::run(&options),
+            Command::Export(options) => export::run(&options),
+            Command::Copy(options) => copy::run(&options),
+            Command::Advise(options) => advisor::command::run(&options),
+            Command::Estimate(options) => calculator::command::run(options),
             Command::Stats(options) => stats::run(&options),
         }
     }

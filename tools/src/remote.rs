@@ -1,12 +1,12 @@
 //! The server that a command talks to, and its management API.
 
-use std::{path::PathBuf, time::Duration};
+use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 use orrery_net::Key;
 use serde::de::DeserializeOwned;
 use ureq::{
-    Agent, AsSendBody, Body,
-    http::{Method, Request, header},
+    Agent, AsSendBody, Body, Proxy,
+    http::{Method, Request, Uri, header},
     tls::{PemItem, RootCerts, TlsConfig},
 };
 
@@ -51,10 +51,18 @@ impl RemoteOptions {
             .tls_config(tls.build())
             .http_status_as_error(false)
             .max_redirects(0)
+            .proxy(Proxy::try_from_env().filter(|_| !self.is_loopback()))
             .max_idle_connections(KEPT_CONNECTIONS)
             .max_idle_connections_per_host(KEPT_CONNECTIONS)
             .timeout_connect(Some(CONNECT_TIME));
         Ok(Remote { url: self.url.trim_end_matches('/').to_owned(), key, agent: config.build().into() })
+    }
+
+    /// A proxy would take this for its own machine.
+    fn is_loopback(&self) -> bool {
+        let uri = self.url.parse::<Uri>().unwrap_or_default();
+        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+        host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
     }
 
     fn trusted(&self) -> Result<RootCerts> {

@@ -6,7 +6,7 @@ use orrery_core::query::{Position, Query};
 use orrery_core::{Committed, Transaction};
 use orrery_net::http::{Method, StatusCode};
 
-use super::{Call, batch, change_feed, plans, queries, scripting};
+use super::{Call, batch, change_feed, lines, plans, queries, scripting};
 use crate::collection::{Collection, Extent, PartitionKey, key_mismatch};
 use crate::error::{Error, Result};
 use crate::items::{Action, ItemName, Operation, Outcome, Patch};
@@ -66,6 +66,9 @@ async fn route(call: &Call<'_>, target: &Target) -> Result<Reply> {
         _ if call.lists() => Box::pin(queries::answer(call, target)).await,
         _ if options.pre_triggers().text.or(options.post_triggers().text).is_some() => {
             Box::pin(scripting::write_with_triggers(call, target)).await
+        }
+        (&Method::POST, Some(_), _) if options.content_type().is(lines::CONTENT_TYPE) => {
+            Box::pin(lines::write(call, target)).await
         }
         _ => {
             let operation = operation(call, target, action(call, target, call.body)?);

@@ -8,6 +8,7 @@ mod containers;
 mod databases;
 mod documents;
 mod feeds;
+mod lines;
 mod metrics;
 mod offers;
 mod plans;

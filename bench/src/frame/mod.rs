@@ -19,7 +19,7 @@ use clap::Parser;
 pub use load::scatter;
 pub use report::Figure;
 use report::Report;
-pub use server::{KEY, Launch, Role, Server};
+pub use server::{KEY, Launch, Role, Server, status_bytes};
 
 /// Runs Orrery and its peers side by side, and prints one table.
 #[derive(Parser)]

@@ -49,10 +49,7 @@ pub struct Server {
 impl Bench {
     /// Orrery with its defaults and `flags`. `api` names the port to use: sql, mongo, cassandra, gremlin or table.
     pub async fn start_orrery(&self, api: &str, flags: &[&str]) -> Result<Server> {
-        let binary = match &self.options.orrery {
-            Some(binary) => binary.clone(),
-            None => std::env::current_exe()?.with_file_name("orrery"),
-        };
+        let binary = self.orrery_binary()?;
         self.start("Orrery", Role::Orrery, |Launch { port, folder }| {
             let mut command = Command::new(binary);
             command.args(["serve", "--free-ports", "--key", KEY, &format!("--{api}-port={port}")]);
@@ -62,6 +59,17 @@ impl Bench {
         .await
     }
 
+    pub fn orrery_binary(&self) -> Result<std::path::PathBuf> {
+        match &self.options.orrery {
+            Some(binary) => Ok(binary.clone()),
+            None => Ok(std::env::current_exe()?.with_file_name("orrery")),
+        }
+    }
+
+    pub fn scratch_folder(&self) -> Result<TempDir> {
+        Ok(tempfile::tempdir_in(std::path::absolute(&self.options.scratch)?)?)
+    }
+
     /// Starts a server and waits for its port. The command must be the server itself, or `exec` it.
     pub async fn start(
         &self,
@@ -69,7 +77,7 @@ impl Bench {
         role: Role,
         launch: impl FnOnce(Launch) -> Result<Command>,
     ) -> Result<Server> {
-        let folder = tempfile::tempdir_in(std::path::absolute(&self.options.scratch)?)?;
+        let folder = self.scratch_folder()?;
         let data = folder.path().join("data");
         fs::create_dir(&data)?;
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
@@ -126,22 +134,16 @@ impl Server {
     }
 
     pub fn resident_bytes(&self) -> Result<u64> {
-        self.status_bytes("VmRSS:")
+        status_bytes(self.pid(), "VmRSS:")
     }
 
     pub(super) fn peak_bytes(&self) -> Result<u64> {
-        self.status_bytes("VmHWM:")
+        status_bytes(self.pid(), "VmHWM:")
     }
 
     /// Where the kernel does not allow this, the peak is that of the server's whole life.
     pub(super) fn reset_peak_memory(&self) {
         let _ = fs::write(format!("/proc/{}/clear_refs", self.pid()), "5");
-    }
-
-    fn status_bytes(&self, field: &str) -> Result<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid()))?;
-        let kilobytes = status.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB"));
-        Ok(kilobytes.context("the process has ended")?.parse::<u64>()? << 10)
     }
 
     pub(super) fn pause(&self) -> Result<Paused<'_>> {
@@ -174,4 +176,11 @@ pub(super) fn cpu_time(pid: u32) -> Result<Duration> {
     let (_, after_name) = stat.rsplit_once(')').context("unreadable process status")?;
     let ticks: u64 = after_name.split_whitespace().skip(11).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?;
     Ok(Duration::from_secs(ticks) / rustix::param::clock_ticks_per_second() as u32)
+}
+
+/// A size in a process's status, such as `VmRSS:`.
+pub fn status_bytes(pid: u32, field: &str) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let kilobytes = status.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB"));
+    Ok(kilobytes.context("the process has ended")?.parse::<u64>()? << 10)
 }

@@ -1,7 +1,7 @@
 //! The MongoDB API beside mongod 7.0. Every write asks for `j: true`.
 
 pub mod accounting;
-mod client;
+pub mod client;
 pub mod process;
 mod reads;
 mod writes;
@@ -15,7 +15,7 @@ use client::{Client, journaled, number, show};
 
 use crate::frame::{Bench, Launch, Role, Server, item::Item};
 
-const ITEMS: &str = "items";
+pub const ITEMS: &str = "items";
 const LARGE: u64 = 100_000;
 const SMALL: u64 = 1_000;
 const LOAD_BATCH: u64 = 1_000;
@@ -30,7 +30,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
 
 /// mongod is faster alone, but has transactions only in a replica set.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Topology {
+pub enum Topology {
     Standalone,
     ReplicaSet,
 }
@@ -51,7 +51,7 @@ async fn start_servers(bench: &Bench, topology: Topology, items: u64) -> Result<
     Ok(servers)
 }
 
-async fn start_mongod(bench: &Bench, topology: Topology) -> Result<Server> {
+pub async fn start_mongod(bench: &Bench, topology: Topology) -> Result<Server> {
     let mongod = bench.peer_file("mongo", "bin/mongod", |folder| {
         let mut install = Command::new("micromamba");
         install.args(["create", "--yes", "--channel", "conda-forge", "mongodb=7.0", "--prefix"]).arg(folder);
@@ -89,7 +89,7 @@ async fn run_on_each(servers: &[Server], command: RawDocumentBuf) -> Result<()> 
     Ok(())
 }
 
-fn create_index(path: &str) -> RawDocumentBuf {
+pub fn create_index(path: &str) -> RawDocumentBuf {
     let key = RawDocumentBuf::try_from(&bson::doc! { path: 1 }).expect("paths hold no NUL");
     rawdoc! { "createIndexes": ITEMS, "indexes": [{ "key": key, "name": "bench" }] }
 }

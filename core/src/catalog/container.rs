@@ -143,7 +143,8 @@ impl Container {
         self.indexes.iter_mut().chain([&mut self.expiry_index]).chain(&mut self.vertex_index)
     }
 
-    pub(super) fn compile(&mut self, compilers: &[Arc<dyn RuleCompiler>]) -> Result<()> {
+    /// The catalog does this for the containers that it holds.
+    pub fn compile(&mut self, compilers: &[Arc<dyn RuleCompiler>]) -> Result<()> {
         let checks = self.checks.iter_mut().map(|check| &mut check.rule);
         let expiry_filters = self.expiry.after_fields.iter_mut().filter_map(|policy| policy.filter.as_mut());
         let index_rules = self.indexes.iter_mut().flat_map(Index::rules_mut);

@@ -1,0 +1,109 @@
+"""Files as people save them. Every command reads through the same code, so import stands for all."""
+
+import json
+
+import pytest
+
+from .commands import by_id
+
+CSV = 'id,name,price,zip,open\n1,Zoë,12.5,007,true\n2,"Ann, B",1234.75,10115,false\n3,Bob,3,02134,true\n'
+ITEMS = [
+    {"id": "1", "name": "Zoë", "price": 12.5, "zip": "007", "open": True},
+    {"id": "2", "name": "Ann, B", "price": 1234.75, "zip": "10115", "open": False},
+    {"id": "3", "name": "Bob", "price": 3, "zip": "02134", "open": True},
+]
+LINES = "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in ITEMS)
+SEMICOLONS = CSV.replace(",", ";").replace("Ann;", "Ann,")
+
+SAME = {
+    "clean.csv": CSV,
+    "mark.csv": "\ufeff" + CSV,
+    "utf16.csv": CSV.encode("utf-16"),
+    "crlf.csv": CSV.replace("\n", "\r\n"),
+    "cr.csv": CSV.replace("\n", "\r").rstrip(),
+    "semicolons.csv": SEMICOLONS,
+    "tabs.txt": SEMICOLONS.replace(";", "\t"),
+    "decimal-comma.csv": SEMICOLONS.replace(".", ",").replace("1234", "1.234"),
+    "thousands.csv": CSV.replace("1234.75", '"1,234.75"'),
+    "spaces.csv": CSV.replace(",", " , ").replace("Ann , ", "Ann, "),
+    "empty-rows.csv": CSV.replace("\n2", "\n\n  \n,,,,\n2") + ",,,,\n\n",
+    "last-separator.csv": CSV.replace("\n", ",\n"),
+    "title.csv": "Shops, by name\n\n" + CSV,
+    "sep.csv": "sep=;\n" + SEMICOLONS,
+    "totals.csv": CSV + "Total,,1250.25,,\n",
+    "capitals.CSV": CSV.replace("id", "ID").replace("true", "TRUE"),
+    "clean.jsonl": LINES,
+    "windows.jsonl": "\ufeff" + LINES.replace("\n", "\r\n\r\n"),
+    "array.jsonl": json.dumps(ITEMS),
+    "indented.json": json.dumps(ITEMS, indent=2).replace("\n", "\r\n"),
+    "lines.json": LINES.replace("\n", ",\n"),
+    "number-ids.json": LINES.replace('"id": "1"', '"id": 1'),
+}
+
+REFUSED = {
+    "empty.csv": (" \n", "is empty"),
+    "latin.csv": (CSV.encode("cp1252"), "line 2: this is not UTF-8"),
+    "latin.jsonl": (("\n" + LINES).encode("cp1252"), "line 2: this is not UTF-8"),
+    "long-row.csv": (CSV.replace('"', ""), "line 3: the row has 6 cells"),
+    "short-row.csv": (CSV + "4,Cy\n", "line 5: the row has 2 cells"),
+    "open-quote.csv": (CSV.replace('B"', "B"), "line 3: a quote is not closed"),
+    "same-names.csv": (CSV.replace("zip", "name"), "line 1: two columns are named 'name'"),
+    "units.csv": ("id,weight,height\n,kg,cm\n1,2,3\n2,3,4\n", "line 2: this row has words"),
+    "ambiguous.csv": ("id;weight\n1;1.234\n", "line 2: '1.234' in column 'weight' can be read in more than one way"),
+    "typed.csv": ("id,age:int\n1,4\n2,old\n", "line 3: 'old' in column 'age' is not a whole number"),
+    "fenced.csv": (f"```csv\n{CSV}```\n", "line 6: this is a Markdown code fence"),
+    "comment.json": ("// shops\n" + LINES, "line 1: JSON has no comments"),
+    "broken.jsonl": (LINES.replace("1234.75", "NaN"), "line 2: this is not valid JSON"),
+    "cut.jsonl": (LINES[:-9], "line 3: the file ends inside the item"),
+    "cut.json": (json.dumps(ITEMS)[:-1], "line 1: the array that starts here is never closed"),
+    "numbers.json": ("[\n1, 2]", "line 2: an item must be a JSON object"),
+    "wrapped.json": (json.dumps({"Documents": ITEMS}), "the list 'Documents'"),
+}
+
+
+def save(folder, file, content):
+    (folder / file).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder / file
+
+
+@pytest.mark.parametrize("file", SAME)
+def test_a_file_reads_like_a_clean_one(account, name, tmp_path, file):
+    account("import", save(tmp_path, file, SAME[file]), name)
+    assert by_id(account.items(name)) == by_id(ITEMS)
+
+
+@pytest.mark.parametrize("file", REFUSED)
+def test_a_bad_file_gets_its_line_and_cause_and_makes_nothing(account, name, tmp_path, file):
+    content, cause = REFUSED[file]
+    message = account("import", save(tmp_path, file, content), name, status=1).stderr
+    assert cause in message and "Nothing was written" in message
+    assert not account.has(name)
+
+
+@pytest.mark.parametrize(
+    "content, flags, weight",
+    [
+        ("id;weight\n1;1.234\n", ["--decimal", "comma"], 1234),
+        ("id;weight\n1;1.234\n", ["--decimal", "point"], 1.234),
+        ("id;weight:string\n1;1.234\n", [], "1.234"),
+        ("id,weight\n1,½\n".encode("cp1252"), ["--encoding", "windows-1252"], "½"),
+        ("group,size\nid,weight\n1,4\n", ["--header-line", "2"], 4),
+        ("id:weight\n1:4\n", ["--delimiter", ":"], 4),
+        ("id,weight:int[]\n1,4;5\n", [], [4, 5]),
+    ],
+)
+def test_an_option_or_a_heading_settles_a_doubt(account, name, tmp_path, content, flags, weight):
+    account("import", save(tmp_path, "file.csv", content), name, *flags)
+    assert account.items(name) == [{"id": "1", "weight": weight}]
+
+
+def test_one_word_among_numbers_makes_text_and_a_note(account, name, tmp_path):
+    result = account("import", save(tmp_path, "file.csv", "id,price\n1,4\n2,5\n3,n/a\n"), name)
+    assert "'n/a' on line 4" in result.stderr
+    assert [item["price"] for item in account.items(name)] == ["4", "5", "n/a"]
+
+
+def test_items_and_characters_may_straddle_the_readers_blocks(account, name, tmp_path):
+    items = [{"id": str(n), "text": "é}東" * 4001, "inner": {"n": n + 0.5}} for n in range(100)]
+    account("import", save(tmp_path, "file.json", json.dumps(items, ensure_ascii=False)), name)
+    assert by_id(account.items(name)) == by_id(items)
