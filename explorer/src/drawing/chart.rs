@@ -78,7 +78,10 @@ fn plot(chart: &Chart, svg: &mut String) -> std::result::Result<Vec<i32>, Box<dy
         .x_label_area_size(22)
         .y_label_area_size(56)
         .build_cartesian_2d(across, 0.0..top)?;
-    let label_at = |x: &f64| chart.labels.get(*x as usize).filter(|_| x.fract() == 0.0).cloned().unwrap_or_default();
+    let label_at = |x: &f64| match (x - x.round().max(0.0)).abs() < 1e-6 {
+        true => chart.labels.get(x.round() as usize).cloned().unwrap_or_default(),
+        false => String::new(),
+    };
     let longest_label = chart.labels.iter().map(|label| label.chars().count()).max().unwrap_or(0);
     plot.configure_mesh()
         .disable_x_mesh()

@@ -32,7 +32,7 @@ fn code(line_comment: &str, keywords: &str) -> Highlighter {
     code.bounded("string", "\"", "\"", true);
     code.bounded("string", "'", "'", true);
     // After a dot, a word is a property.
-    code.keyword("keyword", &format!(r"(?-u)(?:^|[[:ascii:]&&[^.\w$]])({keywords})\b"));
+    code.keyword("keyword", &format!(r"(?:^|[^.$[:word:]])({keywords})\b"));
     code.keyword("call", r"([A-Za-z_][[:word:]]*)\(");
     code.keyword("name", r"[$@][A-Za-z][[:word:]]*");
     with_literals(code)

@@ -4,6 +4,8 @@ import { h } from "./dom.js";
 
 /** Beyond this many characters, colours would cost more than they give. */
 const MAX_COLOURED = 200_000;
+/** A list or an object within another stays on one line if it is about this short. */
+const MAX_INLINE_CHARACTERS = 44;
 const TOKEN = /"(?:[^"\\]+|\\.)*"|[{[]\s*[}\]]|[{}[\],:]|[^\s{}[\],:"]+/g;
 
 /**
@@ -90,6 +92,19 @@ export function oneLine(value, api) {
 }
 
 /**
+ * It stops counting once the room is used up.
+ * @type {(value: Json, room: number) => number}
+ */
+function roomLeft(value, room) {
+  if (value === null || typeof value !== "object") return room - String(value).length - 2;
+  for (const name in value) {
+    if (room <= 0) break;
+    room = roomLeft(value[name], room - (Array.isArray(value) ? 2 : name.length + 4));
+  }
+  return room;
+}
+
+/**
  * The pieces of a value's text, each with its kind.
  * @param {Json} whole
  * @param {Api | undefined} api
@@ -108,7 +123,7 @@ function parts(whole, api, outermostMargin) {
       return void out.push([kind, JSON.stringify(value)]);
     }
     const entries = Object.entries(value);
-    const isShort = isList && entries.length < 12 && value.every((one) => !isObject(one) && oneLine(one).length < 16);
+    const isShort = margin !== outermostMargin && roomLeft(value, MAX_INLINE_CHARACTERS) > 0;
     const inner = margin === null || isShort || !entries.length ? null : `${margin}  `;
     out.push(["", isList ? "[" : "{"]);
     entries.forEach(([name, member], at) => {

@@ -113,6 +113,8 @@ export function graphView(container, results) {
     );
   }
 
+  canvas.onclick = ({ target }) => void (target instanceof SVGSVGElement && (inspector.hidden = true));
+  canvas.onkeydown = inspector.onkeydown = ({ key }) => void (key === "Escape" && (inspector.hidden = true));
   elementsIn(results).forEach(add);
   complete(edges.size === 0).catch((error) => fill(canvas, problem(error)));
   return h("div", "graph", canvas, legend, inspector);
@@ -156,7 +158,7 @@ function drawing({ vertices, edges, points, colour, inspect }, canvas) {
       svg("circle", { r: RADIUS, style: `fill: ${colour(vertex.label)}` }),
       svg("text", { y: RADIUS + 15 }, caption(vertex)),
     );
-    shape.addEventListener("focus", () => inspect(vertex));
+    shape.onfocus = shape.onclick = () => inspect(vertex);
     onDrag(shape, root, (dx, dy) => {
       points.set(vertex.id, { x: at(vertex.id).x + dx, y: at(vertex.id).y + dy });
       movers.forEach((move) => move());
