@@ -3,6 +3,7 @@
 mod faults;
 mod languages;
 pub mod metrics;
+mod planning;
 mod stats;
 mod throughput;
 
@@ -43,6 +44,10 @@ async fn route(call: &mut Call<'_>, method: &str, path: &[&str]) -> Result<Respo
         ("POST", ["query", api]) => languages::query(call, api).await,
         ("POST", ["views"]) => languages::views(call).await,
         ("POST", ["drawing", subject]) => drawing::answer(call, subject).await,
+        ("POST", ["advice", "containers", database, name]) => planning::advise_on_container(call, database, name).await,
+        ("POST", ["advice", "files", name]) => planning::advise_on_file(call, name).await,
+        ("POST", ["samples", name]) => planning::samples(call, name).await,
+        ("POST", ["estimate"]) => planning::estimate(call).await,
         ("GET", ["version"]) => Ok(json(&serde_json::json!({ "version": env!("CARGO_PKG_VERSION") }))),
         (_, ["throughput" | "split"]) => throughput::answer(call, method, path).await,
         (_, ["stats"]) => stats::answer(call, method).await,

@@ -10,7 +10,8 @@ export let catalog = { version: "", readOnly: false, languages: [], databases: [
 /** Reads the catalog again, and fires `catalog` if it has changed. */
 export async function refreshCatalog() {
   const read = /** @type {Catalog} */ (await manage("GET", "catalog"));
-  const byName = (/** @type {{ name: string }} */ left, /** @type {{ name: string }} */ right) => ORDER.compare(left.name, right.name);
+  const byName = (/** @type {{ name: string }} */ left, /** @type {{ name: string }} */ right) =>
+    ORDER.compare(left.name, right.name);
   read.databases.sort(byName).forEach(({ containers }) => containers.sort(byName));
   read.databases.forEach(({ name, containers }) => containers.forEach((container) => (container.database = name)));
   const hasChanged = JSON.stringify(read) !== JSON.stringify(catalog);
