@@ -45,7 +45,7 @@ def test_the_shard_key_is_part_of_a_documents_identity(client, items):
 
 
 def test_each_range_has_a_change_stream_of_its_own(db, items):
-    action(db, "CreateCollection", collection="items", shardKey="_id", offerThroughput=20_000)
+    action(db, "CreateCollection", collection="items", shardKey="_id", offerThroughput=12_000)
     tokens = action(db, "GetChangeStreamTokens", collection="items")["resumeAfterTokens"]
     items.insert_many({"_id": number} for number in range(20))
     shares = []

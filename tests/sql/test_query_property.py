@@ -118,7 +118,7 @@ def links(create_container, rest):
     rewritten = [item(rng, number) | {"pk": items[number]["pk"]} for number in range(0, 300, 5)]
     computed = [{"name": "half", "query": "SELECT VALUE c.a / 2 FROM c"}]
     links = []
-    for policy, throughput in [(NO_INDEX, 400), (EVERY_INDEX, 400), (SOME_INDEXES, 18_000)]:
+    for policy, throughput in [(NO_INDEX, None), (EVERY_INDEX, None), (SOME_INDEXES, 30_000)]:
         container = create_container(indexing_policy=policy, offer_throughput=throughput, computed_properties=computed)
         rest.load(container.container_link, items + rewritten)
         links.append(container.container_link)

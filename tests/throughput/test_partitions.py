@@ -3,6 +3,7 @@ import time
 import pytest
 from azure.cosmos.exceptions import CosmosBatchOperationError
 
+from ..sql.rest import Rest, key
 from .clients import Cassandra, Management, Sql, refusal, through_each_api
 
 
@@ -73,7 +74,10 @@ def test_a_split_table_shows_as_one_range_to_the_nosql_sdk(server):
         items = door.sdk.get_database_client(door.database).get_container_client(door.container)
         assert len(items.read_items([(str(n), f"p{n}") for n in range(10)])) == 10
         assert list(items.query_items("SELECT VALUE COUNT(1) FROM c", enable_cross_partition_query=True)) == [10]
-        assert [it["k"] for it in items.query_items_change_feed(start_time="Beginning", partition_key="p3")] == ["3"]
+        rest, feed = Rest(server.ready["sql"], server.key), {"a-im": "Incremental Feed"}
+        changes = rest.expect("GET", f"{items.container_link}/docs", headers=feed | key("p3"))["Documents"]
+        assert [change["k"] for change in changes] == ["3"]
+        assert rest.send("GET", f"{items.container_link}/docs", headers=feed).status_code == 400
 
 
 def test_a_wrong_split_is_refused(sql, manage):

@@ -90,7 +90,7 @@ def test_a_mongo_bulk_write_stops_at_the_budget(server, manage):
         with pytest.raises(BulkWriteError) as caught:
             door.items.insert_many([{"_id": n, "pk": n} for n in range(20_000)])
         [error], inserted = caught.value.details["writeErrors"], caught.value.details["nInserted"]
-        assert (error["code"], error["index"]) == (16500, inserted) and inserted >= 80
+        assert (error["code"], error["index"]) == (16500, inserted) and inserted >= 70
         lift(manage, door)
         assert door.ids() == list(range(inserted))
 

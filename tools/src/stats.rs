@@ -192,15 +192,18 @@ fn details(container: &Container) -> String {
 
 /// Tells a hot key from a container that is too small as a whole.
 fn verdict(container: &Container) -> Option<String> {
-    let throttles = Some(container.figures.throttles).filter(|throttles| *throttles > 0)?;
-    let hottest = container.hot_keys.iter().find(|key| 2 * key.figures.throttles > throttles)?;
-    let share = container.ranges.first()?.share.filter(|_| container.ranges.len() > 1)?;
+    let range = container.ranges.iter().find(|range| 2 * range.figures.throttles > container.figures.throttles)?;
+    let dominates = |Key { figures, .. }: &&Key| {
+        2.0 * figures.units > range.figures.units || 2 * figures.throttles > range.figures.throttles
+    };
+    let hottest = container.hot_keys.iter().filter(|key| key.range == range.id).find(dominates)?;
+    let share = range.share.filter(|_| container.ranges.len() > 1)?;
     Some(format!(
-        "The key {} is hot: it caused {}% of the throttles. One key lives in one physical partition, which gets \
-         {share:.0} of the {} RU/s. Choose a partition key that spreads this load.\n",
+        "The key {} is hot. Its physical partition gets only {share:.0} of the {} RU/s, and has {}% of the \
+         throttles.\nChoose a partition key that spreads this load.\n",
         hottest.name(),
-        100 * hottest.figures.throttles / throttles,
         container.throughput.units?,
+        100 * range.figures.throttles / container.figures.throttles,
     ))
 }
 

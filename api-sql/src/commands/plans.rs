@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 
 use super::Call;
 use super::documents::Target;
-use crate::collection::{Collection, PartitionKey};
+use crate::collection::{Collection, Extent, PartitionKey};
 use crate::error::{Error, Result};
 use crate::language::plan::{HybridSearchInfo, QueryInfo, Refusal};
 use crate::language::program::Block;
@@ -24,7 +24,14 @@ pub async fn answer(call: &Call<'_>, target: &Target) -> Result<Reply> {
             missing.join(" ")
         )));
     }
-    Ok(Reply::ok(plan.text))
+    let (reply, collection) = (Reply::ok(plan.text), &*target.collection);
+    // A token of a range that it does not know makes the Python SDK reload its ranges, just before it needs them.
+    match collection.ranges.iter().max_by_key(|range| range.id).filter(|_| call.options.is_from("python-cosmos")) {
+        Some(newest) => {
+            call.with_session(reply, collection, &Extent { partition: None, hashes: Some(newest.hashes()) }).await
+        }
+        None => Ok(reply),
+    }
 }
 
 pub struct Plan {

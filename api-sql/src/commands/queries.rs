@@ -137,7 +137,11 @@ fn check_fan_out(call: &Call<'_>, target: &Target, query: &Prepared, extent: &Ex
         spans.iter().any(|span| !ByteRange::prefix(&span.prefix).intersect(&range.hashes()).is_empty())
     };
     let names_one_key = spans.len() <= 1 && spans.iter().all(|span| !span.prefix.is_empty());
-    if names_one_key || may_cross && collection.ranges.iter().filter(overlaps).count() <= 1 {
+    let is_in_one_range = names_one_key || may_cross && collection.ranges.iter().filter(overlaps).count() <= 1;
+    // Azure does not look at the filter before it hands back an aggregate without VALUE, which some SDKs then refuse.
+    let is_named_aggregate =
+        query.block.grouping.is_some() && !matches!(query.statement.select.selection, Selection::Value(_));
+    if is_in_one_range && !(may_cross && is_named_aggregate && collection.ranges.len() > 1) {
         Ok(())
     } else if may_cross {
         let message = "The provided cross partition query can not be directly served by the gateway. The SDK runs it by its plan.";

@@ -1,7 +1,7 @@
 //! The choice of access path.
 //!
-//! No statistics are kept on values. Instead the candidates race: each reads a few entries, then more, until one comes
-//! to its end. The entries that the winner has read are its result, so a selective query pays only for the losers.
+//! No statistics are kept on values. Instead the candidates race: each reads a few entries, then more, until the shortest
+//! comes to its end. The entries that the winner has read are its result, so a selective query pays only for the losers.
 
 use std::sync::Arc;
 
@@ -208,18 +208,22 @@ fn choose(
     })
 }
 
-/// The first runner to come to its end within `furthest` entries.
+/// The runner with the fewest entries, if any has `furthest` at most. So a further condition never raises the price.
 fn race(runners: &mut [Runner], furthest: usize) -> Result<Option<usize>> {
     let mut lap = FIRST_LAP_ENTRIES;
     loop {
+        let (mut winner, mut most) = (None, lap);
         for (at, runner) in runners.iter_mut().enumerate().filter(|(_, runner)| runner.candidate.selects) {
-            while runner.read.len() <= lap {
-                let Some(entry) = runner.rest.next().transpose()? else { return Ok(Some(at)) };
-                runner.read.push(entry);
+            while runner.read.len() <= most {
+                match runner.rest.next().transpose()? {
+                    Some(entry) => runner.read.push(entry),
+                    None if runner.read.len() <= 1 => return Ok(Some(at)),
+                    None => (winner, most) = (Some(at), runner.read.len() - 1),
+                }
             }
         }
-        if lap >= furthest {
-            return Ok(None);
+        if winner.is_some() || lap >= furthest {
+            return Ok(winner);
         }
         lap = (lap * 4).min(furthest);
     }
