@@ -41,7 +41,7 @@ pub async fn run(settings: &Settings) -> Result<()> {
     let folder = Folder::create(&settings.storage)?;
     // The store comes first: it is what keeps a second server out of the folder.
     let store = open_store(&settings.storage, &folder)?;
-    store.govern(settings.throughput.policy(settings.storage.ephemeral));
+    store.govern(settings.throughput.policy(settings.storage.ephemeral), &folder.path);
     let key = access.key()?.map_or_else(|| folder.key(), Ok)?;
     let identity = identity(settings, &folder)?;
     let context = Arc::new(Context {

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from azure.cosmos import CosmosClient, PartitionKey, ThroughputProperties
 from azure.cosmos.exceptions import CosmosHttpResponseError
@@ -81,12 +83,18 @@ def test_shared_or_dedicated_is_fixed_at_creation(server, sdk, manage):
         )
 
 
-def test_throughput_and_ranges_survive_a_crash(start_server):
+def test_throughput_ranges_and_billed_hours_survive_a_crash(start_server):
     server = start_server()
-    with Sql(server, 12_000) as door:
-        Management(server)("POST", "split", **door.names)
-    shown = Management(server.crash_and_restart())("GET", "throughput", **door.names)
-    assert (shown["units"], shown["partitions"]) == (12_000, 3)
+    manage, bill = Management(server), server.data / "billed-hours.json"
+    with Sql(server, ThroughputProperties(auto_scale_max_throughput=4_000)) as door:
+        manage("POST", "split", **door.names)
+        door.write("p", "1", "x" * 1_000_000)
+    while not (bill.exists() and '"units":1200' in bill.read_text()):
+        time.sleep(0.05)
+    server.crash_and_restart()
+    stats = manage("GET", "stats", **door.names)
+    assert (stats["throughput"]["units"], len(stats["ranges"])) == (4_000, 2)
+    assert max(hour["units"] for hour in stats["billedHours"]) == 1_200
 
 
 def test_autoscale_bills_each_hour_at_its_peak(start_server):

@@ -1,20 +1,18 @@
-//! What each physical partition may still spend, and the peaks that autoscale is billed for.
+//! What each physical partition may still spend.
 //!
 //! Time passes in windows of one second. A request gets in while its partition has spent less than its share, and is
 //! charged afterwards, when its price is known. What it overspends is carried into the following windows. Everyone who
 //! was refused is told the start of the next window with room, where there is enough for many of them. A steady drip of
 //! units would let one in at a time, and the rest would soon use up their SDK's nine retries.
 
-use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::{Governor, Mode, NANOS_PER_SECOND, Throughput};
+use super::{Governor, NANOS_PER_SECOND};
 use crate::{Catalog, Container};
 
 /// Azure would spread so costly a request over many pages. Without a limit, its debt would outlast an SDK's retries.
 const MOST_DEBT_SECONDS: u64 = 10;
-const KEPT_HOURS: usize = 31 * 24;
 
 /// How one offer is divided.
 #[derive(Clone, Copy, Debug)]
@@ -37,22 +35,12 @@ impl Quota {
     }
 }
 
-/// An hour of autoscale throughput.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct BilledHour {
-    /// Its start, in seconds since 1970.
-    pub time: i64,
-    /// The highest throughput that it scaled to.
-    pub units: i64,
-}
-
 /// The state of one offer.
 #[derive(Default)]
 pub(super) struct Allowances {
     windows: foldhash::HashMap<u32, Window>,
     /// Since the last billing: what all partitions would have spent in a second, had they been as busy as the busiest.
     peak_milliunits: u64,
-    hours: VecDeque<BilledHour>,
 }
 
 #[derive(Default)]
@@ -119,26 +107,10 @@ impl Governor {
         allowances.peak_milliunits = allowances.peak_milliunits.max(scaled_to);
     }
 
-    /// Puts the peak since the last call on the bill for the hour of `seconds`.
-    pub(super) fn bill(&self, owner: u32, throughput: &Throughput, seconds: i64) {
-        let mut shard = self.allowances.lock(owner);
-        let Allowances { peak_milliunits, hours, .. } = shard.entry(owner).or_default();
-        let peak = (std::mem::take(peak_milliunits) * self.gateways.load(Relaxed)).div_ceil(1_000);
-        if throughput.mode != Mode::Autoscale {
-            return;
-        }
-        let units = (peak.next_multiple_of(100) as i64).max(throughput.units / 10);
-        let time = seconds - seconds % 3_600;
-        match hours.back_mut() {
-            Some(last) if last.time == time => last.units = last.units.max(units),
-            _ => hours.push_back(BilledHour { time, units }),
-        }
-        hours.drain(..hours.len().saturating_sub(KEPT_HOURS));
-    }
-
-    /// For the database or container with this id, the oldest first. See [`crate::Store::bill`].
-    pub fn billed_hours(&self, owner: u32) -> Vec<BilledHour> {
-        self.allowances.lock(owner).get(&owner).map(|kept| kept.hours.iter().copied().collect()).unwrap_or_default()
+    /// The most that the offer has scaled to since the last call, taking the other gateways to be as busy.
+    pub(super) fn take_peak_units(&self, owner: u32) -> u64 {
+        let peak = self.allowances.lock(owner).get_mut(&owner).map(|kept| std::mem::take(&mut kept.peak_milliunits));
+        (peak.unwrap_or(0) * self.gateways.load(Relaxed)).div_ceil(1_000)
     }
 }
 

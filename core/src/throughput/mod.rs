@@ -4,9 +4,10 @@
 //! that a user asked for, and past that partition's [`allowance`]. When it ends, its charge is booked on the
 //! container's [`meter`]. All of this happens under the reader, so no adapter has to ask for it.
 //!
-//! Only [`Throughput`] is stored. The rest belongs to one gateway, and starts afresh with it.
+//! [`Throughput`] is part of the catalog. The rest belongs to one gateway, and all but the [`bill`] starts afresh with it.
 
 mod allowance;
+mod bill;
 mod census;
 mod faults;
 mod hot_keys;
@@ -21,7 +22,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Instant, SystemTime};
 
-pub use allowance::BilledHour;
+pub use bill::BilledHour;
 pub(crate) use census::Growth;
 pub use census::{Size, Sizes};
 pub use faults::{Effect, Fault, Faults, Operation};
@@ -73,6 +74,7 @@ pub struct Governor {
     /// By the id of the database or container that has the throughput.
     allowances: ById<allowance::Allowances>,
     meters: ById<meter::Meter>,
+    bill: Mutex<bill::Bill>,
     censuses: census::Censuses,
     faults: Faults,
 }
@@ -87,6 +89,7 @@ impl Governor {
             started_nanos: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
             allowances: ById::default(),
             meters: ById::default(),
+            bill: Mutex::default(),
             censuses: census::Censuses::default(),
             faults: Faults::default(),
         }

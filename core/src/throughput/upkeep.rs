@@ -1,5 +1,6 @@
 //! What follows from time and growth: splits by size, autoscale's bill and its maximum, and sizes for the charts.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,25 +10,20 @@ use crate::catalog::Container;
 use crate::partition::RangeId;
 use crate::{Error, Reader, Result, Store};
 
+const BILL_FILE: &str = "billed-hours.json";
 const PAUSE: Duration = Duration::from_secs(1);
 /// Containers are looked at after a request here has written to them, and this seldom for expiry and other gateways.
 const ROUNDS_PER_FULL_ROUND: u64 = 30;
 
 impl Store {
     /// Sets the policy, which is Azure's limits until then, and starts the upkeep. Call it once.
-    pub fn govern(&self, policy: Policy) {
+    pub fn govern(&self, policy: Policy, folder: &Path) {
         self.governor().policy.set(policy).expect("a store has one policy");
-        tokio::spawn(run(self.clone()));
-    }
-
-    /// Brings the billed hours of autoscale throughput up to the present.
-    pub fn bill(&self) {
-        let (catalog, seconds) = (self.catalog(), self.clock().now().seconds());
-        let databases = catalog.databases().map(|database| (database.id, database.throughput));
-        let containers = catalog.containers().map(|container| (container.id, container.throughput));
-        for (owner, throughput) in databases.chain(containers).filter(|_| !self.governor().policy().serverless) {
-            throughput.iter().for_each(|throughput| self.governor().bill(owner, throughput, seconds));
+        let bill_file = folder.join(BILL_FILE);
+        if let Err(error) = self.governor().load_bill(&bill_file) {
+            tracing::warn!("the billed hours start afresh, since {} cannot be read: {error}", bill_file.display());
         }
+        tokio::spawn(run(self.clone(), bill_file));
     }
 
     /// Drops the books of what no longer exists, and lists the containers that may have changed in size.
@@ -43,9 +39,11 @@ impl Store {
         if !is_full_round {
             return written;
         }
-        governor.allowances.retain(|id, _| is_kept(id) || catalog.database_by_id(id).is_some());
+        let is_owner = |id| is_kept(id) || catalog.database_by_id(id).is_some();
+        governor.allowances.retain(|id, _| is_owner(id));
+        governor.bill.lock().retain(is_owner);
         governor.censuses.tidy(is_kept);
-        catalog.containers().cloned().collect()
+        catalog.databases().flat_map(|database| database.containers()).cloned().collect()
     }
 
     async fn look_after(&self, container: &Container) -> Result<()> {
@@ -95,13 +93,16 @@ impl Store {
     }
 }
 
-async fn run(store: Store) {
+async fn run(store: Store, bill_file: PathBuf) {
     for round in 0.. {
         tokio::time::sleep(PAUSE).await;
         if store.budget().check().is_err() {
             return;
         }
         store.bill();
+        if let Err(error) = store.governor().save_bill(&bill_file) {
+            tracing::warn!("the billed hours could not be saved: {error}");
+        }
         for container in store.tidy_books(round % ROUNDS_PER_FULL_ROUND == 0) {
             match store.look_after(&container).await {
                 Ok(()) | Err(Error::Cancelled | Error::ContainerNotFound(_) | Error::DatabaseNotFound(_)) => {}

@@ -53,7 +53,8 @@ pub async fn answer(context: &Context, request: &Request) -> Result<Response> {
     let (store, budget) = (&context.store, context.store.budget());
     budget.expect_long();
     let scrape = store.read(&budget, |reader| {
-        let figures = reader.catalog().containers().map(|container| Figures::of(store, reader, container));
+        let containers = reader.catalog().databases().flat_map(|database| database.containers());
+        let figures = containers.map(|container| Figures::of(store, reader, container));
         let (mut registry, mut body) = (Registry::with_prefix("orrery"), String::new());
         registry.register_collector(Box::new(Scrape(figures.collect::<Result<_>>()?)));
         text::encode(&mut body, &registry).map_err(|error| Error::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;

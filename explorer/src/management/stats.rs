@@ -89,7 +89,7 @@ fn details(store: &Store, reader: &Reader, container: &Container, seconds: u64, 
     details["ranges"] = ranges.collect();
     details["hotKeys"] = hot_keys.collect::<Result<_>>()?;
     details["largestKeys"] = largest_keys.collect::<Result<_>>()?;
-    details["billedHours"] = hours.iter().map(|hour| json!({"time": hour.time, "units": hour.units})).collect();
+    details["billedHours"] = json!(hours);
     Ok(details)
 }
 
