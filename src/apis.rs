@@ -26,6 +26,10 @@ pub const ALL: &[Entry] = &[
     entry::<orrery_api_table::TableAdapter>(),
 ];
 
+pub fn compilers() -> Vec<Arc<dyn RuleCompiler>> {
+    ALL.iter().flat_map(|entry| (entry.compilers)()).collect()
+}
+
 const fn entry<A: Adapter>() -> Entry {
     Entry { api: A::API, compilers: A::compilers, start: start::<A> }
 }

@@ -15,6 +15,8 @@ use crate::{Result, settings::Settings};
 pub enum Command {
     /// Serve every API until SIGTERM or Ctrl-C
     Serve(Box<Settings>),
+    /// Verify a data folder that no server is using, or a backup
+    Check(crate::check::Options),
     #[command(flatten)]
     Tool(orrery_tools::Command),
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use orrery_net::{
-    Key,
+    Key, Keyring,
     files::{self, Persist},
     tls::Identity,
 };
@@ -50,22 +50,10 @@ impl Folder {
         Ok(Folder { path: folder.path().to_owned(), ephemeral: Some((owner, folder)) })
     }
 
-    /// The kept key, which the first start generates.
-    pub fn key(&self) -> Result<Key> {
-        let path = self.path.join("key");
-        let failed = |error: io::Error| format!("cannot keep the key in {}: {error}", path.display());
-        match fs::read_to_string(&path) {
-            Ok(text) => {
-                text.parse().map_err(|_| format!("{} holds no key; delete it to get a new one", path.display()))
-            }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                let key = Key::generate();
-                let persist = if self.ephemeral.is_some() { Persist::Lazily } else { Persist::Now };
-                files::write_private(&path, format!("{}\n", key.text()).as_bytes(), persist).map_err(failed)?;
-                Ok(key)
-            }
-            Err(error) => Err(failed(error)),
-        }
+    /// The kept keys. The first start generates the primary, unless it is `given`.
+    pub fn keyring(&self, given: Option<Key>) -> Result<Keyring> {
+        let persist = if self.ephemeral.is_some() { Persist::Lazily } else { Persist::Now };
+        Keyring::open(&self.path, persist, given).map_err(|error| error.to_string())
     }
 
     /// The generated certificate. Throw-away servers share one in the user's state folder, so that it is trusted once.

@@ -1,12 +1,16 @@
 //! The `orrery` command.
 
 mod apis;
+mod check;
 mod command_line;
+mod emulator;
 mod folder;
+mod logs;
 mod seed;
 mod serve;
 mod settings;
 mod throughput;
+mod watchdog;
 
 use std::process::ExitCode;
 
@@ -32,22 +36,28 @@ fn main() -> ExitCode {
 
 fn run() -> Result<()> {
     match command_line::parse()? {
-        Command::Serve(settings) => serve(&settings),
+        Command::Serve(mut settings) => serve(&mut settings),
+        Command::Check(options) => check::run(options),
         Command::Tool(tool) => tool.run(),
     }
 }
 
-fn serve(settings: &Settings) -> Result<()> {
+fn serve(settings: &mut Settings) -> Result<()> {
+    settings.take_emulator_variables();
     settings.check()?;
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(settings.log).with_target(false).init();
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .thread_name("orrery-worker")
-        .thread_stack_size(STACK_BYTES)
-        .enable_all()
-        .build()
-        .map_err(|error| format!("cannot start threads: {error}"))?;
+    logs::start(settings.log, settings.log_format);
+    let runtime = runtime()?;
     let outcome = runtime.block_on(serve::run(settings));
     // The store is closed, so a query that is still running has nobody to answer.
     runtime.shutdown_background();
     outcome
+}
+
+fn runtime() -> Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_multi_thread()
+        .thread_name("orrery-worker")
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()
+        .map_err(|error| format!("cannot start threads: {error}"))
 }

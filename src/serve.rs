@@ -12,16 +12,17 @@ use std::{
 use orrery_core::{Durability, Store, StoreOptions};
 use orrery_explorer::Explorer;
 use orrery_net::{
-    Account, Address, Admission, Api, Context, Invitation, Server, Shutdown,
+    Account, Address, Admission, AllowedAddresses, Api, Context, Invitation, Server, Shutdown,
     files::{self, Persist},
     tls::Identity,
 };
 use tokio::net::TcpListener;
 
 use crate::{
-    Result, apis,
+    Result, apis, emulator,
     folder::Folder,
     settings::{self, Ports, Settings, Storage},
+    watchdog::{Watchdog, stop_signal},
 };
 
 const SIGN_IN_TIME: Duration = Duration::from_secs(30);
@@ -31,22 +32,31 @@ const RESERVED_FILES: u64 = 2048;
 pub async fn run(settings: &Settings) -> Result<()> {
     let Settings { ports, access, .. } = settings;
     let mut stop = std::pin::pin!(stop_signal().map_err(|error| format!("cannot listen for signals: {error}"))?);
-    let admission = Admission {
-        allowed: access.allow_from.clone(),
-        allow_plaintext: access.allow_plaintext,
-        max_connections: affordable_connections(ports.max_connections.get()),
-        sign_in_time: SIGN_IN_TIME,
-    };
+    let max_connections = affordable_connections(ports.max_connections.get());
     let (listeners, listening) = open_ports(ports)?;
     let folder = Folder::create(&settings.storage)?;
     // The store comes first: it is what keeps a second server out of the folder.
     let store = open_store(&settings.storage, &folder)?;
     store.govern(settings.throughput.policy(settings.storage.ephemeral), &folder.path);
-    let key = access.key()?.map_or_else(|| folder.key(), Ok)?;
+    let keyring = folder.keyring(access.key()?)?;
     let identity = identity(settings, &folder)?;
+    if let Some(path) = &access.certificate_copy {
+        std::fs::read(&identity.certificate)
+            .and_then(|pem| std::fs::write(path, pem))
+            .map_err(|error| format!("cannot write --certificate-copy {}: {error}", path.display()))?;
+    }
+    let watchdog = Watchdog::start(store.clone()).map_err(|error| format!("cannot start threads: {error}"))?;
+    let allowed = match access.allow_from.as_slice() {
+        [] => AllowedAddresses::kept_in(&folder.path)?,
+        given => AllowedAddresses::given(given.to_vec()),
+    };
+    let admission =
+        Admission { allowed, allow_plaintext: access.allow_plaintext, max_connections, sign_in_time: SIGN_IN_TIME };
+    let mut server = Server::new(admission, identity.config);
     let context = Arc::new(Context {
         store,
-        account: Account::new(key, access.account.clone(), access.emulator),
+        account: Account::new(keyring, access.account.clone(), access.adds_published_keys()),
+        gate: server.gate(),
         shutdown: Shutdown::default(),
         listening,
         advertised: ports.advertise.iter().cloned().collect(),
@@ -57,12 +67,14 @@ pub async fn run(settings: &Settings) -> Result<()> {
     });
     context.console.get_or_init(|| Box::new(Explorer::new(context.clone())));
 
-    let mut server = Server::new(admission, identity.config);
     let seeded = settings.seeds.plant(&context, server.sibling(), &mut stop).await;
     let outcome = seeded.and_then(|()| start_apis(&mut server, listeners, &context)).and_then(|invitations| {
         if !settings.quiet {
             // A closed pipe is no reason to stop serving.
             let _ = print_invitations(&context, &invitations).and_then(|()| settings.seeds.print_hints());
+        }
+        if access.emulator {
+            let _ = emulator::announce(&context);
         }
         settings.ready_file.iter().try_for_each(|path| write_ready_file(path, &context, &invitations))
     });
@@ -75,6 +87,7 @@ pub async fn run(settings: &Settings) -> Result<()> {
     }
     context.shutdown.begin();
     server.stop().await;
+    drop(watchdog);
     context.store.close().await;
     outcome
 }
@@ -122,7 +135,7 @@ fn open_store(storage: &Storage, folder: &Folder) -> Result<Store> {
         path: folder.path.clone(),
         durability: if is_buffered { Durability::Buffered } else { Durability::Sync },
         memory_bytes: storage.memory_bytes()?,
-        compilers: apis::ALL.iter().flat_map(|entry| (entry.compilers)()).collect(),
+        compilers: apis::compilers(),
     })
     .map_err(|error| error.to_string())
 }
@@ -168,21 +181,4 @@ fn write_ready_file(path: &Path, context: &Context, invitations: &[(Api, Invitat
     ready["certificate"] = context.certificate.to_string_lossy().into();
     files::write_private(path, format!("{ready:#}\n").as_bytes(), Persist::Lazily)
         .map_err(|error| format!("cannot write --ready-file {}: {}", path.display(), error.kind()))
-}
-
-/// Catches the signals from now on, so that one which arrives during start-up still stops the server cleanly.
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    #[cfg(unix)]
-    let (mut interrupt, mut terminate) = {
-        use tokio::signal::unix::{SignalKind, signal};
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
-    };
-    #[cfg(windows)]
-    let (mut interrupt, mut terminate) = (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_close()?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
 }

@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum, builder::BoolishValueParser};
 use orrery_net::{Address, Api, Key, Network};
 use tracing_subscriber::filter::LevelFilter;
 
-use crate::Result;
+use crate::{Result, emulator, logs};
 
 const LEAST_MEMORY: ByteSize = ByteSize::mb(32);
 
@@ -25,6 +25,9 @@ pub struct Settings {
     /// What to log: off, error, warn, info or debug
     #[arg(long, env = "ORRERY_LOG", value_name = "LEVEL", default_value = "info")]
     pub log: LevelFilter,
+    /// How to write the log
+    #[arg(long, env = "ORRERY_LOG_FORMAT", value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    pub log_format: logs::Format,
 
     #[command(flatten)]
     pub storage: Storage,
@@ -107,6 +110,8 @@ pub struct Access {
     /// Also accept the keys that Microsoft publishes for its emulator and for Azurite
     #[arg(long, env = "ORRERY_EMULATOR", value_parser = BoolishValueParser::new())]
     pub emulator: bool,
+    #[arg(skip)]
+    has_own_emulator_key: bool,
     /// Accept published keys even beyond loopback
     #[arg(long, env = "ORRERY_ALLOW_PUBLISHED_KEYS", value_parser = BoolishValueParser::new())]
     allow_published_keys: bool,
@@ -119,6 +124,9 @@ pub struct Access {
     /// Another name or address for the generated certificate; repeatable
     #[arg(long, env = "ORRERY_TLS_NAME", value_name = "NAME", value_delimiter = ',')]
     pub tls_name: Vec<String>,
+    /// Also write the certificate here, for clients that look for it in a fixed place
+    #[arg(long, env = "ORRERY_CERTIFICATE_COPY", value_name = "PATH")]
+    pub certificate_copy: Option<PathBuf>,
     /// Accept connections without TLS beyond loopback
     #[arg(long, env = "ORRERY_ALLOW_PLAINTEXT", value_parser = BoolishValueParser::new())]
     pub allow_plaintext: bool,
@@ -128,10 +136,22 @@ pub struct Access {
 }
 
 impl Settings {
+    /// With `--emulator`, the variables of Microsoft's emulator fill in what is not given.
+    pub fn take_emulator_variables(&mut self) {
+        let Settings { ports, access, .. } = self;
+        if access.emulator {
+            access.has_own_emulator_key =
+                emulator::key().is_some_and(|key| !key.parse().is_ok_and(|key: Key| key.is_published()));
+            access.key = access.key.take().or_else(emulator::key);
+            access.tls_name.extend(emulator::address().filter(|_| access.tls_cert.is_none()));
+            ports.sql_port = ports.sql_port.or_else(emulator::port);
+        }
+    }
+
     /// Refuses settings that contradict each other or expose the data.
     pub fn check(&self) -> Result<()> {
         let Settings { storage, access, .. } = self;
-        let takes_published_key = access.emulator || access.key()?.is_some_and(|key| key.is_published());
+        let takes_published_key = access.adds_published_keys() || access.key()?.is_some_and(|key| key.is_published());
         let problem = if storage.ephemeral && storage.data.is_some() {
             "--ephemeral keeps nothing, so it cannot go with --data; drop one of them"
         } else if storage.ephemeral && storage.durability == Some(Durability::Sync) {
@@ -154,8 +174,12 @@ impl Settings {
 
 impl Storage {
     pub fn memory_bytes(&self) -> Result<u64> {
-        self.memory.map_or_else(|| Ok((machine_memory_bytes()? / 4).max(LEAST_MEMORY.0)), |memory| Ok(memory.0))
+        self.memory.map_or_else(default_memory_bytes, |memory| Ok(memory.0))
     }
+}
+
+pub fn default_memory_bytes() -> Result<u64> {
+    Ok((machine_memory_bytes()? / 4).max(LEAST_MEMORY.0))
 }
 
 fn machine_memory_bytes() -> Result<u64> {
@@ -184,6 +208,10 @@ impl Ports {
 }
 
 impl Access {
+    pub fn adds_published_keys(&self) -> bool {
+        self.emulator && !self.has_own_emulator_key
+    }
+
     /// Parsed here, because clap would repeat a mistyped key in its message.
     pub fn key(&self) -> Result<Option<Key>> {
         self.key.as_deref().map(str::parse).transpose().map_err(|error| format!("--key: {error}"))

@@ -9,8 +9,8 @@ pub async fn sign_in(account: &Account, peer: &Peer, token: &[u8]) -> Result<()>
     let mut parts = token.splitn(3, |byte| *byte == 0).skip(1);
     let (user, password) =
         (String::from_utf8_lossy(parts.next().unwrap_or_default()), parts.next().unwrap_or_default());
-    if account.accepts_password(password) && account.has_name(&user) {
-        peer.signed_in();
+    if let Some(credential) = account.check_password(password).filter(|_| account.has_name(&user)) {
+        peer.signed_in(credential);
         return Ok(());
     }
     peer.sign_in_failed().await;

@@ -56,7 +56,7 @@ impl GremlinAdapter {
         let name = GraphName::new(&statement.database, &statement.container);
         let run = Run { script, dialect, skipped, page_size: statement.page_size };
         loop {
-            let container = name.open(store).await?;
+            let container = name.open(store, &budget).await?;
             budget.set_timeout(Some(TIME_LIMIT));
             budget.expect_long();
             let outcome = match run.script.may_write {
@@ -64,7 +64,7 @@ impl GremlinAdapter {
                 false => store.read(&budget, |reader| run.once(Access::Read(reader), &container)).await,
             };
             match outcome {
-                Err(error) if error.fault() == Fault::NeedsExpiry => name.enable_expiry(store).await?,
+                Err(error) if error.fault() == Fault::NeedsExpiry => name.enable_expiry(store, &budget).await?,
                 outcome => return outcome.map(|page| Page { charge: budget.charge(), ..page }),
             }
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use base64::prelude::*;
 use foldhash::HashMap;
 use md5::{Digest, Md5};
-use orrery_net::{Account, constant_time_eq};
+use orrery_net::{Account, Credential, Key, constant_time_eq};
 use parking_lot::Mutex;
 use ring::{digest, hmac, pbkdf2};
 
@@ -55,18 +55,16 @@ impl Mechanism {
 }
 
 /// What checks a proof made with one password.
-struct Credential {
+struct Verifier {
     stored_key: digest::Digest,
     server_key: hmac::Tag,
 }
-
-type OnePerKey = Arc<[Credential]>;
 
 /// The account's keys in SCRAM's form, derived when they are first needed.
 pub struct Credentials {
     /// Fixed for the life of the process, because drivers cache what they derive from it.
     salt: [u8; SALT_BYTES],
-    derived: Mutex<HashMap<(Mechanism, String), OnePerKey>>,
+    derived: Mutex<HashMap<(Mechanism, String, Credential), Arc<Verifier>>>,
 }
 
 impl Default for Credentials {
@@ -80,10 +78,7 @@ impl Credentials {
         &self.salt[..mechanism.salt_bytes()]
     }
 
-    fn of(&self, account: &Account, mechanism: Mechanism, user: &str) -> OnePerKey {
-        if !account.has_name(user) {
-            return Arc::default();
-        }
+    fn of(&self, key: &Key, mechanism: Mechanism, user: &str) -> Arc<Verifier> {
         let derive = |password: &str| {
             let password = match mechanism {
                 Mechanism::Sha1 => hex::encode(Md5::digest(format!("{user}:mongo:{password}"))),
@@ -97,13 +92,13 @@ impl Credentials {
                 password.as_bytes(),
                 &mut salted,
             );
-            Credential {
+            Verifier {
                 stored_key: mechanism.hash(mechanism.sign(&salted, b"Client Key").as_ref()),
                 server_key: mechanism.sign(&salted, b"Server Key"),
             }
         };
-        let derive_all = || account.keys().iter().map(|key| derive(key.text())).collect();
-        self.derived.lock().entry((mechanism, user.to_owned())).or_insert_with(derive_all).clone()
+        let name = (mechanism, user.to_owned(), key.credential());
+        self.derived.lock().entry(name).or_insert_with(|| Arc::new(derive(key.text()))).clone()
     }
 }
 
@@ -135,25 +130,24 @@ impl Conversation {
         Ok((Conversation { mechanism, user, nonce, transcript: format!("{bare},{challenge}") }, challenge))
     }
 
-    /// Checks the proof, and returns the server's own.
-    pub fn finish(&self, credentials: &Credentials, account: &Account, message: &[u8]) -> Result<String> {
+    /// Checks the proof, and returns the server's own and the key that was proven.
+    pub fn finish(&self, credentials: &Credentials, account: &Account, message: &[u8]) -> Result<(String, Credential)> {
         let Conversation { mechanism, .. } = *self;
         let (signed, proof) = str::from_utf8(message).ok().and_then(|it| it.rsplit_once(",p=")).ok_or_else(refusal)?;
         let proof = BASE64_STANDARD.decode(proof).map_err(|_| refusal())?;
-        if attribute(signed, "r=")? != self.nonce {
+        if attribute(signed, "r=")? != self.nonce || !account.has_name(&self.user) {
             return Err(refusal());
         }
         let transcript = format!("{},{signed}", self.transcript);
-        let is_proven = |credential: &&Credential| {
-            let signature = mechanism.sign(credential.stored_key.as_ref(), transcript.as_bytes());
+        let is_proven = |verifier: &Verifier| {
+            let signature = mechanism.sign(verifier.stored_key.as_ref(), transcript.as_bytes());
             let client_key: Vec<u8> = proof.iter().zip(signature.as_ref()).map(|(left, right)| left ^ right).collect();
-            constant_time_eq(mechanism.hash(&client_key).as_ref(), credential.stored_key.as_ref())
+            constant_time_eq(mechanism.hash(&client_key).as_ref(), verifier.stored_key.as_ref())
         };
-        let candidates = credentials.of(account, mechanism, &self.user);
-        let credential = candidates.iter().find(is_proven).ok_or_else(refusal)?;
-        Ok(format!(
-            "v={}",
-            BASE64_STANDARD.encode(mechanism.sign(credential.server_key.as_ref(), transcript.as_bytes()))
-        ))
+        let mut candidates =
+            account.keys().into_iter().map(|key| (credentials.of(&key, mechanism, &self.user), key.credential()));
+        let (verifier, credential) = candidates.find(|(verifier, _)| is_proven(verifier)).ok_or_else(refusal)?;
+        let signature = mechanism.sign(verifier.server_key.as_ref(), transcript.as_bytes());
+        Ok((format!("v={}", BASE64_STANDARD.encode(signature)), credential))
     }
 }

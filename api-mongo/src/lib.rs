@@ -42,7 +42,8 @@ impl Adapter for MongoAdapter {
 
     fn invitation(&self) -> io::Result<Invitation> {
         let context = &self.0.context;
-        let (user, key) = (context.account.name(), utf8_percent_encode(context.account.key().text(), ESCAPED_IN_URI));
+        let primary = context.account.key();
+        let (user, key) = (context.account.name(), utf8_percent_encode(primary.text(), ESCAPED_IN_URI));
         // A direct connection stays on the address that it was given, so the URI also works through a mapped port.
         let mut uri = format!("mongodb://{user}:{key}@{}/?directConnection=true", context.address(Api::Mongo));
         if context.prefers_tls {

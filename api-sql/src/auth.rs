@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use base64::prelude::*;
 use orrery_core::Catalog;
-use orrery_net::Account;
 use orrery_net::http::{Method, StatusCode};
+use orrery_net::{Account, Credential};
 use percent_encoding::percent_decode_str;
 use smallvec::SmallVec;
 
@@ -21,11 +21,12 @@ const DEFAULT_TOKEN_SECONDS: i64 = 60 * 60;
 const MAX_TOKEN_SECONDS: i64 = 24 * 60 * 60;
 
 impl SqlAdapter {
-    pub(crate) async fn authorize(&self, request: &Request<'_>) -> Result<()> {
+    pub(crate) async fn authorize(&self, request: &Request<'_>) -> Result<Credential> {
         let verdict = self.check_credentials(request);
         match &verdict {
             Err(error) if error.status() == StatusCode::UNAUTHORIZED => request.peer.sign_in_failed().await,
-            _ => request.peer.signed_in(),
+            Err(_) => {}
+            Ok(credential) => request.peer.signed_in(*credential),
         }
         verdict
     }
@@ -36,11 +37,11 @@ impl SqlAdapter {
         let token = field(&decoded, b"sig=").filter(|_| field(&decoded, b"type=") == Some(b"resource"));
         token.is_some_and(|token| {
             let permission = read_token(&self.context.account, &self.context.store.catalog(), token);
-            !permission.is_ok_and(|granted| Link::parse(&granted.resource).is_ok_and(|link| link.steps.len() <= 2))
+            !permission.is_ok_and(|(granted, _)| Link::parse(&granted.resource).is_ok_and(|link| link.steps.len() <= 2))
         })
     }
 
-    fn check_credentials(&self, request: &Request<'_>) -> Result<()> {
+    fn check_credentials(&self, request: &Request<'_>) -> Result<Credential> {
         let header = request.options.authorization().text;
         let header = header.ok_or_else(|| Error::unauthorized("Required Header authorization is missing."))?;
         let decoded = decode_header(header);
@@ -48,7 +49,8 @@ impl SqlAdapter {
             (Some(b"master"), Some(signature)) => check_signature(&self.context.account, request, signature),
             (Some(b"resource"), Some(token)) => {
                 let catalog = self.context.store.catalog();
-                check_permission(&read_token(&self.context.account, &catalog, token)?, &catalog, request)
+                let (permission, credential) = read_token(&self.context.account, &catalog, token)?;
+                check_permission(&permission, &catalog, request).map(|()| credential)
             }
             _ => Err(Error::unauthorized(
                 "The authorization header must hold a master key signature or a resource token.",
@@ -65,23 +67,23 @@ fn field<'a>(header: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
     header.split(|byte| *byte == b'&').find_map(|field| field.strip_prefix(name))
 }
 
-fn check_signature(account: &Account, request: &Request<'_>, signature: &[u8]) -> Result<()> {
+fn check_signature(account: &Account, request: &Request<'_>, signature: &[u8]) -> Result<Credential> {
     let kinds: &[&str] = match request.link.kind() {
         // SDKs disagree on the type of a deletion by partition key.
         Some(Kind::Operations) => &[Kind::Containers.segment(), "partitionkey"],
         Some(Kind::Addresses) => &[Kind::Documents.segment()],
         kind => &[kind.map_or("", Kind::segment)],
     };
-    let is_signed =
-        |as_rid| kinds.iter().any(|kind| account.accepts_signature(&signed_text(request, kind, as_rid), signature));
+    let signer =
+        |as_rid| kinds.iter().find_map(|kind| account.check_signature(&signed_text(request, kind, as_rid), signature));
     let has_rids = request.link.has_rids();
-    if !(is_signed(has_rids) || has_rids && is_signed(false)) {
+    let Some(credential) = signer(has_rids).or_else(|| if has_rids { signer(false) } else { None }) else {
         let expected = String::from_utf8_lossy(&signed_text(request, kinds[0], has_rids)).into_owned();
         return Err(Error::unauthorized(format!(
             "The input authorization token can't serve the request. The wrong key is being used or the expected \
              payload is not built as per the protocol. Server used the following payload to sign: '{expected}'"
         )));
-    }
+    };
     let date = request.options.ms_date().text.or(request.options.date().text).and_then(parse_date);
     let date =
         date.ok_or_else(|| Error::unauthorized("The request needs an x-ms-date header in the form of RFC 1123."))?;
@@ -90,7 +92,7 @@ fn check_signature(account: &Account, request: &Request<'_>, signature: &[u8]) -
             "The authorization token is not valid at the current time. Check the client's clock.",
         ));
     }
-    Ok(())
+    Ok(credential)
 }
 
 /// Hand-made clients often send the date as they signed it, in lower case, which only the slower parser takes.
@@ -124,16 +126,16 @@ fn signed_text(Request { method, link, options, .. }: &Request<'_>, kind: &str, 
 }
 
 /// A token names a permission and an expiry. The permission is looked up at each use, so deleting it revokes the token.
-pub fn issue_token(account: &Account, permission: &str, options: &Options<'_>) -> Result<String> {
+/// It is signed with the key that asked for it, and ends with that key. A read-only key gets none: it could grant more.
+pub fn issue_token(account: &Account, issuer: Credential, permission: &str, options: &Options<'_>) -> Result<String> {
+    let key = account.keys().into_iter().find(|key| key.credential() == issuer && !issuer.is_read_only());
+    let key = key.ok_or_else(|| Error::forbidden("A read-only key cannot read permissions."))?;
     let seconds = options.token_seconds().parse()?.unwrap_or(DEFAULT_TOKEN_SECONDS);
     if !(1..=MAX_TOKEN_SECONDS).contains(&seconds) {
         return Err(options.token_seconds().invalid());
     }
     let claim = format!("{permission};{}", jiff::Timestamp::now().as_second() + seconds);
-    Ok(format!(
-        "type=resource&ver=1&sig={};{claim};",
-        BASE64_STANDARD.encode(account.key().sign(token_text(&claim).as_bytes()))
-    ))
+    Ok(format!("type=resource&ver=1&sig={};{claim};", BASE64_STANDARD.encode(key.sign(token_text(&claim).as_bytes()))))
 }
 
 /// No request signs a text that starts so.
@@ -141,14 +143,14 @@ fn token_text(claim: &str) -> String {
     format!("resource token {claim}")
 }
 
-fn read_token(account: &Account, catalog: &Catalog, token: &[u8]) -> Result<Permission> {
+fn read_token(account: &Account, catalog: &Catalog, token: &[u8]) -> Result<(Permission, Credential)> {
     let claim = || {
         let (signature, claim) = str::from_utf8(token).ok()?.trim_end_matches(';').split_once(';')?;
         let (permission, expiry) = claim.split_once(';')?;
-        let is_signed = account.accepts_signature(token_text(claim).as_bytes(), signature.as_bytes());
-        is_signed.then_some((Rid::parse(permission)?, expiry.parse::<i64>().ok()?))
+        let signer = account.check_signature(token_text(claim).as_bytes(), signature.as_bytes())?;
+        (!signer.is_read_only()).then_some((Rid::parse(permission)?, expiry.parse::<i64>().ok()?, signer))
     };
-    let (rid, expiry) =
+    let (rid, expiry, signer) =
         claim().ok_or_else(|| Error::unauthorized("The resource token is not one that this account issued."))?;
     if expiry < jiff::Timestamp::now().as_second() {
         return Err(Error::forbidden("The resource token has expired."));
@@ -157,7 +159,7 @@ fn read_token(account: &Account, catalog: &Catalog, token: &[u8]) -> Result<Perm
     let database = rid.database_id().and_then(|id| catalog.database_by_id(id)).ok_or_else(revoked)?;
     let family =
         Family { kind: Kind::Permissions, owner: rid.at_level(2).ok_or_else(revoked)?, owner_link: String::new() };
-    Permission::read(&family.by_rid(&database.annotations, rid)?.ok_or_else(revoked)?)
+    Ok((Permission::read(&family.by_rid(&database.annotations, rid)?.ok_or_else(revoked)?)?, signer))
 }
 
 fn check_permission(permission: &Permission, catalog: &Catalog, request: &Request<'_>) -> Result<()> {

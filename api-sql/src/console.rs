@@ -37,7 +37,9 @@ impl Language for SqlAdapter {
             ];
             let link = Link { steps, feed: Some(Kind::Documents) };
             let body = serde_json::json!({ "query": statement.text }).to_string();
-            let reply = self.execute(&Request { method: Method::POST, link, options, peer }, body.as_bytes()).await;
+            let credential = peer.credential().ok_or("Sign in first.")?;
+            let reply =
+                self.execute(&Request { method: Method::POST, link, options, peer }, credential, body.as_bytes()).await;
 
             let answer: Answer = serde_json::from_slice(&reply.body).map_err(|error| error.to_string())?;
             answer.message.map_or(Ok(()), Err)?;

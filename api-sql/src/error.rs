@@ -114,7 +114,16 @@ impl Error {
         use Core::*;
         matches!(
             self.0.cause,
-            Some(Conflict | TimedOut | Cancelled | OutOfMemory | OutcomeUnknown | Unavailable(_) | Corrupt(_))
+            Some(
+                Conflict
+                    | TimedOut
+                    | Cancelled
+                    | OutOfMemory
+                    | OutcomeUnknown
+                    | Unavailable(_)
+                    | Overloaded(_)
+                    | Corrupt(_)
+            )
         ) || self.retry_after_ms().is_some()
     }
 

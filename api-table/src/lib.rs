@@ -47,7 +47,8 @@ impl Adapter for TableAdapter {
     fn invitation(&self) -> io::Result<Invitation> {
         let Context { account, prefers_tls, .. } = &*self.context;
         let scheme = if *prefers_tls { "https" } else { "http" };
-        let (name, key, address) = (account.name(), account.key().text(), self.context.address(Self::API));
+        let primary = account.key();
+        let (name, key, address) = (account.name(), primary.text(), self.context.address(Self::API));
         let ready = format!(
             "DefaultEndpointsProtocol={scheme};AccountName={name};AccountKey={key};TableEndpoint={scheme}://{address}/;"
         );
@@ -66,13 +67,15 @@ impl Adapter for TableAdapter {
 impl http::Handler for TableAdapter {
     async fn handle(&self, incoming: &mut http::Request) -> Response {
         let (origin, store) = (incoming.origin(), &self.context.store);
-        let (budget, trace) = (self.context.budget(&incoming.peer), Trace::new(store.clock().now()));
-        let request = Request::from_head(&incoming.head);
+        let (request, trace) = (Request::from_head(&incoming.head), Trace::new(store.clock().now()));
+        let grant =
+            if request.method == "OPTIONS" { None } else { Some(self.sign_in(&request, &incoming.peer, &trace).await) };
+        let budget = self.context.budget(&incoming.peer);
 
-        let outcome = if request.method == "OPTIONS" {
-            cors::preflight(&service::cors_rules(&store.catalog()), &request.headers)
-        } else {
-            self.answer(&request, &mut incoming.body, &incoming.peer, origin, &budget, &trace).await
+        let outcome = match grant {
+            None => cors::preflight(&service::cors_rules(&store.catalog()), &request.headers),
+            Some(Err(refusal)) => Err(refusal),
+            Some(Ok(grant)) => self.answer(&request, &mut incoming.body, grant, origin, &budget, &trace).await,
         };
         let mut reply = outcome
             .unwrap_or_else(|error| error.into_reply(&trace))
@@ -95,13 +98,12 @@ impl TableAdapter {
         &self,
         head: &Request<'_>,
         body: &mut Body,
-        peer: &Peer,
+        grant: Grant,
         origin: String,
         budget: &Budget,
         trace: &Trace,
     ) -> Result<Reply> {
         let Context { store, account, .. } = &*self.context;
-        let grant = self.sign_in(head, peer, trace).await?;
         let body = body.read(MAX_BODY_BYTES).await?;
         let endpoint = match split_account(head, account).0 {
             Some(name) => Endpoint { url: format!("{origin}/{name}"), account: name },
@@ -117,10 +119,10 @@ impl TableAdapter {
         let stored_policy = |table: &str, id: &str| policies::find(&store.catalog(), table, id);
         let outcome = auth::authenticate(request, account, &circumstances, stored_policy);
         match outcome {
-            Ok(_) => peer.signed_in(),
+            Ok((_, credential)) => peer.signed_in(credential),
             Err(_) => peer.sign_in_failed().await,
         }
-        outcome
+        outcome.map(|(grant, _)| grant)
     }
 }
 

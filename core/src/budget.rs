@@ -282,11 +282,15 @@ impl Memory {
         self.reserved_bytes += bytes;
         let request = account.reserved_bytes.fetch_add(bytes, Relaxed) + bytes;
         let all = account.pool.reserved_bytes.fetch_add(bytes, Relaxed) + bytes;
-        if request > self.budget.memory_limit_bytes() || all > account.pool.memory_bytes {
-            self.release(bytes);
-            return Err(Error::OutOfMemory);
-        }
-        Ok(())
+        let refusal = if request > self.budget.memory_limit_bytes() {
+            Error::OutOfMemory
+        } else if all > account.pool.memory_bytes {
+            Error::Overloaded("other requests hold the memory that this one needs".into())
+        } else {
+            return Ok(());
+        };
+        self.release(bytes);
+        Err(refusal)
     }
 
     fn release(&mut self, bytes: usize) {

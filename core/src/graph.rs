@@ -126,7 +126,7 @@ impl Store {
     /// Makes the container a graph, and links the items that already have the form of an edge. One whose ends do not
     /// exist stays a plain item.
     pub async fn make_graph(&self, budget: &Budget, container: &Container) -> Result<Arc<Container>> {
-        let container = self.raise_graph_state(container, GraphState::Linking).await?;
+        let container = self.raise_graph_state(budget, container, GraphState::Linking).await?;
         let mut position = (container.graph != GraphState::On).then(Position::default);
         while let Some(from) = position {
             let batch = self.transact(budget, |transaction| {
@@ -144,11 +144,16 @@ impl Store {
             });
             position = batch.await?;
         }
-        self.raise_graph_state(&container, GraphState::On).await
+        self.raise_graph_state(budget, &container, GraphState::On).await
     }
 
-    async fn raise_graph_state(&self, container: &Container, state: GraphState) -> Result<Arc<Container>> {
-        self.alter(|catalog| match catalog.current(container)?.clone() {
+    async fn raise_graph_state(
+        &self,
+        budget: &Budget,
+        container: &Container,
+        state: GraphState,
+    ) -> Result<Arc<Container>> {
+        self.alter(budget, |catalog| match catalog.current(container)?.clone() {
             current if current.graph == state || current.graph == GraphState::On => Ok(current),
             _ => catalog.alter_container(container, |container| {
                 container.graph = state;

@@ -2,11 +2,13 @@
 //!
 //! Start at [`Store`], which runs reads and transactions, and at [`value`], which is what they read and write.
 
+pub mod backup;
 mod budget;
 mod bytes;
 mod caller;
 pub mod catalog;
 pub mod charge;
+pub mod check;
 pub mod engine;
 mod error;
 mod expiry;

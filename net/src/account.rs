@@ -1,90 +1,33 @@
 //! The account's names and keys. Every comparison with a secret takes constant time.
 
-use std::{fmt, str::FromStr};
-
 use base64::{Engine, engine::general_purpose::STANDARD};
-use ring::hmac;
 use subtle::ConstantTimeEq;
 
-const DEFAULT_NAME: &str = "localhost";
-const GENERATED_KEY_BYTES: usize = 64;
+use crate::{Credential, Key, KeyName, Keyring, key::PUBLISHED_KEYS};
 
-// Microsoft publishes these for its Cosmos DB emulator and for Azurite.
-const EMULATOR_KEY: &str = "C2y6yDjf5/R+ob0N8A7Cgv30VRDJIWEHLM+4QDU5DE2nQ9nDuVTqobD4b8mGGyPMbIZnqyMsEcaGQy67XIw/Jw==";
-const AZURITE_KEY: &str = "Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw==";
+const DEFAULT_NAME: &str = "localhost";
 const AZURITE_NAME: &str = "devstoreaccount1";
 
 pub fn constant_time_eq(left: &[u8], right: &[u8]) -> bool {
     left.ct_eq(right).into()
 }
 
-/// An account key. Its base64 text is the password; its bytes sign requests.
-#[derive(Clone)]
-pub struct Key {
-    text: String,
-    signer: hmac::Key,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("a key must be base64 text; make one with `openssl rand -base64 48`")]
-pub struct InvalidKey;
-
-impl Key {
-    pub fn generate() -> Key {
-        Key::from_bytes(&rand::random::<[u8; GENERATED_KEY_BYTES]>())
-    }
-
-    fn from_bytes(bytes: &[u8]) -> Key {
-        Key { text: STANDARD.encode(bytes), signer: hmac::Key::new(hmac::HMAC_SHA256, bytes) }
-    }
-
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
-    /// HMAC-SHA256 of `message`.
-    pub fn sign(&self, message: &[u8]) -> hmac::Tag {
-        hmac::sign(&self.signer, message)
-    }
-
-    /// Whether anyone can look this key up in Microsoft's documentation.
-    pub fn is_published(&self) -> bool {
-        [EMULATOR_KEY, AZURITE_KEY].contains(&self.text())
-    }
-}
-
-impl FromStr for Key {
-    type Err = InvalidKey;
-
-    fn from_str(text: &str) -> Result<Key, InvalidKey> {
-        match STANDARD.decode(text.trim()) {
-            Ok(bytes) if !bytes.is_empty() => Ok(Key::from_bytes(&bytes)),
-            _ => Err(InvalidKey),
-        }
-    }
-}
-
-impl fmt::Debug for Key {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("Key(hidden)")
-    }
-}
-
 /// Who may sign in: any of the names, with any of the keys.
 #[derive(Debug)]
 pub struct Account {
     names: Vec<String>,
-    keys: Vec<Key>,
+    keyring: Keyring,
+    published: Vec<Key>,
 }
 
 impl Account {
     /// `localhost` is always a name. With `emulator`, the published names and keys are accepted too.
-    pub fn new(key: Key, name: Option<String>, emulator: bool) -> Account {
-        let mut account = Account { names: vec![DEFAULT_NAME.to_owned()], keys: vec![key] };
+    pub fn new(keyring: Keyring, name: Option<String>, emulator: bool) -> Account {
+        let mut account = Account { names: vec![DEFAULT_NAME.to_owned()], keyring, published: Vec::new() };
         account.names.extend(name);
         if emulator {
             account.names.push(AZURITE_NAME.to_owned());
-            account.keys.extend([EMULATOR_KEY, AZURITE_KEY].map(|key| key.parse().expect("published keys are base64")));
+            account.published.extend(PUBLISHED_KEYS.map(|key| key.parse().expect("published keys are base64")));
         }
         account
     }
@@ -102,50 +45,64 @@ impl Account {
         self.names.iter().any(|known| known == name)
     }
 
+    pub fn keyring(&self) -> &Keyring {
+        &self.keyring
+    }
+
     /// The key to put in connection strings.
-    pub fn key(&self) -> &Key {
-        &self.keys[0]
+    pub fn key(&self) -> Key {
+        self.keyring.current()[&KeyName::Primary].clone()
     }
 
     /// Every accepted key, for sign-ins that derive a secret from it, as SCRAM does.
-    pub fn keys(&self) -> &[Key] {
-        &self.keys
+    pub fn keys(&self) -> Vec<Key> {
+        self.keyring.current().values().chain(&self.published).cloned().collect()
     }
 
-    pub fn accepts_password(&self, password: &[u8]) -> bool {
-        self.keys.iter().any(|key| constant_time_eq(key.text.as_bytes(), password))
+    pub fn check_password(&self, password: &[u8]) -> Option<Credential> {
+        self.find(|key| constant_time_eq(key.text().as_bytes(), password))
     }
 
-    /// Whether `signature` is the base64 HMAC-SHA256 of `message` under one of the keys.
-    pub fn accepts_signature(&self, message: &[u8], signature: &[u8]) -> bool {
+    /// Finds the key under which `signature` is the base64 HMAC-SHA256 of `message`.
+    pub fn check_signature(&self, message: &[u8], signature: &[u8]) -> Option<Credential> {
         let mut decoded = [0; 33];
-        let Ok(length) = STANDARD.decode_slice(signature, &mut decoded) else { return false };
-        self.keys.iter().any(|key| constant_time_eq(key.sign(message).as_ref(), &decoded[..length]))
+        let length = STANDARD.decode_slice(signature, &mut decoded).ok()?;
+        self.find(|key| constant_time_eq(key.sign(message).as_ref(), &decoded[..length]))
+    }
+
+    fn find(&self, fits: impl Fn(&Key) -> bool) -> Option<Credential> {
+        self.keyring.current().values().chain(&self.published).find(|key| fits(key)).map(Key::credential)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::files::Persist;
+
+    fn account(key: Key, name: Option<&str>, emulator: bool) -> Account {
+        let keyring = Keyring::open(tempfile::tempdir().unwrap().path(), Persist::Lazily, Some(key)).unwrap();
+        Account::new(keyring, name.map(str::to_owned), emulator)
+    }
 
     #[test]
     fn published_keys_work_only_for_the_emulator() {
-        let key = Key::generate();
-        let strict = Account::new(key.clone(), Some("shop".into()), false);
-        assert!(strict.accepts_password(key.text().as_bytes()));
+        let (key, published) = (Key::generate(), PUBLISHED_KEYS[0].as_bytes());
+        let strict = account(key.clone(), Some("shop"), false);
+        assert_eq!(strict.check_password(key.text().as_bytes()), Some(key.credential()));
         assert!(strict.has_name("shop") && strict.has_name("localhost"));
-        assert!(!strict.accepts_password(EMULATOR_KEY.as_bytes()) && !strict.has_name(AZURITE_NAME));
-        let emulator = Account::new(key, None, true);
-        assert!(emulator.accepts_password(EMULATOR_KEY.as_bytes()) && emulator.has_name(AZURITE_NAME));
+        assert!(strict.check_password(published).is_none() && !strict.has_name(AZURITE_NAME));
+        let emulator = account(key, None, true);
+        assert!(emulator.check_password(published).is_some() && emulator.has_name(AZURITE_NAME));
     }
 
     #[test]
     fn checks_the_signature_of_rfc_4231() {
-        let account = Account::new(Key::from_bytes(b"Jefe"), None, false);
+        let account = account(STANDARD.encode("Jefe").parse().unwrap(), None, false);
         let message = b"what do ya want for nothing?";
-        assert!(account.accepts_signature(message, b"W9zBRr9gdU5qBCQmCJV1x1oAPwidJzmDnexYuWTsOEM="));
+        assert!(account.check_signature(message, b"W9zBRr9gdU5qBCQmCJV1x1oAPwidJzmDnexYuWTsOEM=").is_some());
         for wrong in ["", "W9zBRr9g", "!!", &"A".repeat(44), &"A".repeat(400)] {
-            assert!(!account.accepts_signature(message, wrong.as_bytes()));
+            assert_eq!(account.check_signature(message, wrong.as_bytes()), None);
         }
     }
 }

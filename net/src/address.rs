@@ -67,6 +67,16 @@ impl Network {
     }
 }
 
+impl fmt::Display for Network {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Network { base: base @ IpAddr::V4(_), prefix_bits: Ipv4Addr::BITS }
+            | Network { base, prefix_bits: Ipv6Addr::BITS } => write!(formatter, "{base}"),
+            Network { base, prefix_bits } => write!(formatter, "{base}/{prefix_bits}"),
+        }
+    }
+}
+
 impl FromStr for Network {
     type Err = String;
 

@@ -92,6 +92,9 @@ macro_rules! on_transport {
 
 impl AsyncRead for Stream {
     fn poll_read(mut self: Pin<&mut Self>, task: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        if self.peer.expelled.load(Ordering::Relaxed) {
+            return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
+        }
         if !self.peeked.is_empty() {
             let length = self.peeked.len().min(buffer.remaining());
             buffer.put_slice(self.peeked.drain(..length).as_slice());

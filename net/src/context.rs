@@ -1,15 +1,21 @@
 //! What every adapter is given.
 
-use std::{collections::BTreeMap, io, path::PathBuf, sync::OnceLock};
+use std::{
+    collections::BTreeMap,
+    io,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use orrery_core::{Budget, Caller, Store};
 use tokio::sync::watch;
 
-use crate::{Account, Address, Api, Peer, console::Console, files};
+use crate::{Account, Address, Api, Credential, Gate, KeyError, KeyName, Peer, console::Console, files};
 
 pub struct Context {
     pub store: Store,
     pub account: Account,
+    pub gate: Arc<Gate>,
     pub shutdown: Shutdown,
     /// Where each API listens.
     pub listening: BTreeMap<Api, Address>,
@@ -28,7 +34,20 @@ pub struct Context {
 impl Context {
     /// The budget of one request from this client.
     pub fn budget(&self, peer: &Peer) -> Budget {
-        self.store.budget_for(Caller { api: peer.api.name() })
+        self.budget_as(peer, peer.credential())
+    }
+
+    /// For a connection whose requests run at once, each with a signature of its own.
+    pub fn budget_as(&self, peer: &Peer, credential: Option<Credential>) -> Budget {
+        let read_only = credential.is_none_or(Credential::is_read_only);
+        self.store.budget_for(Caller { api: peer.api.name(), read_only })
+    }
+
+    /// Replaces a key, and closes the connections that signed in with the old one. It waits for the disk.
+    pub fn regenerate_key(&self, name: KeyName) -> Result<(), KeyError> {
+        self.account.keyring().regenerate(name)?.into_iter().for_each(|old| self.gate.retire(old.credential()));
+        tracing::info!(key = name.as_str(), "a key was regenerated");
+        Ok(())
     }
 
     /// The address for connection strings. In a reply, use [`crate::Peer::address`] or the request's own host.
@@ -39,7 +58,11 @@ impl Context {
     /// Writes a client's settings into the data folder, for its owner's eyes only, and returns the path.
     pub fn write_client_file(&self, name: &str, contents: &str) -> io::Result<PathBuf> {
         let path = self.folder.join(name);
-        files::write_private(&path, contents.as_bytes(), files::Persist::Lazily)?;
+        match files::write_private(&path, contents.as_bytes(), files::Persist::Lazily) {
+            // A server must start on a full disk, to serve reads and to be told what to delete.
+            Err(error) if error.kind() == io::ErrorKind::StorageFull => tracing::warn!(%error, "cannot write {name}"),
+            outcome => outcome?,
+        }
         Ok(path)
     }
 }

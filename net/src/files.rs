@@ -5,7 +5,7 @@ use std::{
     path::Path,
 };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Persist {
     /// The file must survive a power cut.
     Now,

@@ -1,16 +1,17 @@
 //! Who may connect, how many at once, and for how long without signing in.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
+    io,
     net::{IpAddr, SocketAddr},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
 use parking_lot::Mutex;
 use tokio::{sync::Notify, task::AbortHandle, time::Instant};
 
-use crate::{Address, Api, Network, Peer};
+use crate::{Address, AllowedAddresses, Api, Credential, Network, Peer};
 
 const FREE_FAILURES: u32 = 10;
 const FIRST_DELAY: Duration = Duration::from_millis(50);
@@ -20,8 +21,7 @@ const REMEMBERED_ADDRESSES: usize = 10_000;
 
 /// The rules for new connections.
 pub struct Admission {
-    /// Where clients may come from, beside loopback. Empty means anywhere.
-    pub allowed: Vec<Network>,
+    pub allowed: AllowedAddresses,
     /// Whether clients beyond loopback may go without TLS.
     pub allow_plaintext: bool,
     /// Over all ports.
@@ -30,22 +30,14 @@ pub struct Admission {
 }
 
 impl Admission {
-    pub(crate) fn allows(&self, ip: IpAddr) -> bool {
-        is_loopback(ip) || self.allowed.is_empty() || self.allowed.iter().any(|network| network.contains(ip))
-    }
-
     pub(crate) fn allows_plaintext(&self, ip: IpAddr) -> bool {
-        self.allow_plaintext || is_loopback(ip)
+        self.allow_plaintext || ip.to_canonical().is_loopback()
     }
-}
-
-fn is_loopback(ip: IpAddr) -> bool {
-    ip.to_canonical().is_loopback()
 }
 
 /// The open connections. One sweep enforces every deadline, so that a request pays for no timer.
-pub(crate) struct Gate {
-    pub admission: Admission,
+pub struct Gate {
+    pub(crate) admission: Admission,
     failures: Arc<Failures>,
     open: Mutex<Open>,
     emptied: Notify,
@@ -55,6 +47,8 @@ pub(crate) struct Gate {
 struct Open {
     last_id: u64,
     connections: BTreeMap<u64, Entry>,
+    /// The keys that have been replaced.
+    retired: HashSet<Credential>,
 }
 
 struct Entry {
@@ -64,6 +58,8 @@ struct Entry {
 
 impl Entry {
     fn abort(&self) {
+        // An abort takes effect only when the task next waits, which a client that keeps sending can put off.
+        self.peer.expelled.store(true, Ordering::Relaxed);
         self.task.iter().for_each(AbortHandle::abort);
     }
 }
@@ -85,13 +81,13 @@ impl Drop for Pass {
 }
 
 impl Gate {
-    pub fn new(admission: Admission) -> Gate {
+    pub(crate) fn new(admission: Admission) -> Gate {
         Gate { admission, failures: Arc::default(), open: Mutex::default(), emptied: Notify::new() }
     }
 
     /// When the server is full, the oldest connection that has not signed in makes room, so that strangers cannot
     /// lock users out. `None` means that there is no such connection.
-    pub fn admit(
+    pub(crate) fn admit(
         self: &Arc<Self>,
         api: Api,
         remote: SocketAddr,
@@ -111,7 +107,8 @@ impl Gate {
             local,
             advertised,
             tls_name: Default::default(),
-            signed_in: false.into(),
+            credential: 0.into(),
+            expelled: false.into(),
             sign_in_by: Mutex::new(Instant::now() + self.admission.sign_in_time),
             failures: self.failures.clone(),
             draining: false.into(),
@@ -122,21 +119,51 @@ impl Gate {
     }
 
     /// Records the task that serves a connection, unless it has already ended.
-    pub fn attach(&self, id: u64, task: AbortHandle) {
+    pub(crate) fn attach(&self, id: u64, task: AbortHandle) {
         match self.open.lock().connections.get_mut(&id) {
             Some(entry) => entry.task = Some(task),
             None => task.abort(),
         }
     }
 
-    pub fn close_overdue(&self) {
-        let now = Instant::now();
-        let is_overdue = |entry: &&Entry| !entry.peer.is_signed_in() && *entry.peer.sign_in_by.lock() <= now;
-        self.open.lock().connections.values().filter(is_overdue).for_each(Entry::abort);
+    pub fn allowed(&self) -> &AllowedAddresses {
+        &self.admission.allowed
+    }
+
+    /// Replaces the list, and closes the connections that it no longer allows. It waits for the disk.
+    pub fn allow_only(&self, networks: Vec<Network>) -> io::Result<()> {
+        self.admission.allowed.replace(networks)?;
+        self.close_unwelcome();
+        tracing::info!(networks = self.allowed().networks().len(), "the allowed addresses were changed");
+        Ok(())
+    }
+
+    /// Closes the connections that signed in with this key.
+    pub(crate) fn retire(&self, credential: Credential) {
+        self.open.lock().retired.insert(credential);
+        self.close_unwelcome();
+    }
+
+    /// The regular sweep also catches a sign-in or a connection that raced a change of the rules.
+    pub(crate) fn close_unwelcome(&self) {
+        let (now, open, networks) = (Instant::now(), self.open.lock(), self.allowed().networks());
+        let mut verdicts = HashMap::new();
+        for entry in open.connections.values() {
+            let (peer, ip) = (&entry.peer, entry.peer.remote.ip());
+            // Where each request is signed, the connection itself has no rights to lose.
+            let signs_each_request = matches!(peer.api, Api::Sql | Api::Table);
+            let has_access = match peer.credential() {
+                Some(credential) => signs_each_request || !open.retired.contains(&credential),
+                None => now < *peer.sign_in_by.lock(),
+            };
+            if !has_access || !*verdicts.entry(ip).or_insert_with(|| AllowedAddresses::would_allow(&networks, ip)) {
+                entry.abort();
+            }
+        }
     }
 
     /// Gives requests under way the time `grace` to finish, then ends what is left.
-    pub async fn close_all(&self, grace: Duration) {
+    pub(crate) async fn close_all(&self, grace: Duration) {
         self.open.lock().connections.values().for_each(|entry| entry.peer.drain());
         let emptied = async {
             while !self.open.lock().connections.is_empty() {
@@ -188,12 +215,13 @@ mod tests {
     #[test]
     fn only_loopback_escapes_the_address_and_tls_rules() {
         let admission = Admission {
-            allowed: vec!["10.0.0.0/8".parse().unwrap()],
+            allowed: AllowedAddresses::given(vec!["10.0.0.0/8".parse().unwrap()]),
             allow_plaintext: false,
             max_connections: 1,
             sign_in_time: Duration::ZERO,
         };
-        let rights = |ip: &str| ip.parse().map(|ip| (admission.allows(ip), admission.allows_plaintext(ip))).unwrap();
+        let rights =
+            |ip: &str| ip.parse().map(|ip| (admission.allowed.allows(ip), admission.allows_plaintext(ip))).unwrap();
         assert_eq!(rights("127.0.0.1"), (true, true));
         assert_eq!(rights("::ffff:127.0.0.1"), (true, true));
         assert_eq!(rights("10.1.1.1"), (true, false));

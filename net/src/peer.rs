@@ -2,9 +2,10 @@
 
 use std::{
     net::SocketAddr,
+    num::NonZeroU64,
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -13,7 +14,7 @@ use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::{Address, Api, gate::Failures};
+use crate::{Address, Api, Credential, gate::Failures};
 
 pub struct Peer {
     /// Unique in this process, counting from 1.
@@ -25,7 +26,9 @@ pub struct Peer {
     pub(crate) advertised: Option<Address>,
     /// Set by a TLS handshake, to the host name that the client asked for, if any.
     pub(crate) tls_name: OnceLock<Option<String>>,
-    pub(crate) signed_in: AtomicBool,
+    /// Zero until the client has signed in.
+    pub(crate) credential: AtomicU64,
+    pub(crate) expelled: AtomicBool,
     pub(crate) sign_in_by: Mutex<Instant>,
     pub(crate) failures: Arc<Failures>,
     pub(crate) draining: AtomicBool,
@@ -47,12 +50,17 @@ impl Peer {
     }
 
     /// Lifts the deadline by which a connection must sign in. Cheap enough to call on every signed request.
-    pub fn signed_in(&self) {
-        self.signed_in.store(true, Ordering::Relaxed);
+    pub fn signed_in(&self, credential: Credential) {
+        self.credential.store(credential.0.get(), Ordering::Relaxed);
+    }
+
+    /// The key that the client last showed.
+    pub fn credential(&self) -> Option<Credential> {
+        NonZeroU64::new(self.credential.load(Ordering::Relaxed)).map(Credential)
     }
 
     pub fn is_signed_in(&self) -> bool {
-        self.signed_in.load(Ordering::Relaxed)
+        self.credential().is_some()
     }
 
     /// Await this before refusing a wrong key. It returns at once, unless this address keeps failing.

@@ -44,6 +44,10 @@ impl Server {
         Server { gate, tls: tls.into(), tasks }
     }
 
+    pub fn gate(&self) -> Arc<Gate> {
+        self.gate.clone()
+    }
+
     pub fn serve<A: Adapter>(&mut self, listener: TcpListener, advertised: Option<Address>, adapter: Arc<A>) {
         let port = Port { gate: self.gate.clone(), tls: self.tls.clone(), advertised, adapter };
         self.tasks.spawn(Arc::new(port).accept(listener));
@@ -64,7 +68,7 @@ impl Server {
 async fn sweep(gate: Arc<Gate>) {
     loop {
         tokio::time::sleep(SWEEP_INTERVAL).await;
-        gate.close_overdue();
+        gate.close_unwelcome();
     }
 }
 
@@ -92,8 +96,8 @@ impl<A: Adapter> Port<A> {
 
     fn admit(self: &Arc<Self>, socket: TcpStream, remote: SocketAddr) {
         let api = A::API.name();
-        if !self.gate.admission.allows(remote.ip()) {
-            return tracing::info!(api, %remote, "refused an address that --allow-from does not list");
+        if !self.gate.allowed().allows(remote.ip()) {
+            return tracing::info!(api, %remote, "refused an address that is not allowed");
         }
         let Ok(local) = socket.local_addr() else { return };
         let Some(pass) = self.gate.admit(A::API, remote, local, self.advertised.clone()) else {

@@ -46,7 +46,7 @@ impl Handler for Echo {
             "/panic" => panic!("as asked"),
             "/origin" => request.origin(),
             "/sign-in" => {
-                request.peer.signed_in();
+                request.peer.signed_in(orrery_net::Key::generate().credential());
                 "welcome".to_owned()
             }
             "/slow" => {
@@ -68,7 +68,7 @@ fn start(max_connections: usize, sign_in_time: Duration) -> (Server, SocketAddr,
 }
 
 fn start_as(identity: Identity, max_connections: usize, sign_in_time: Duration) -> (Server, SocketAddr, Arc<Echo>) {
-    let admission = Admission { allowed: Vec::new(), allow_plaintext: false, max_connections, sign_in_time };
+    let admission = Admission { allowed: Default::default(), allow_plaintext: false, max_connections, sign_in_time };
     let listener = orrery_net::listen(([127, 0, 0, 1], 0).into()).unwrap();
     let (address, echo) = (listener.local_addr().unwrap(), Arc::new(Echo::default()));
     let mut server = Server::new(admission, identity.config);

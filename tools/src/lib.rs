@@ -1,6 +1,7 @@
 //! The commands beside `orrery serve`. They block, and reach a server over HTTP as any client does.
 
 pub mod advisor;
+pub mod backup;
 pub mod calculator;
 pub mod copy;
 mod cosmos;
@@ -13,6 +14,7 @@ pub mod remote;
 pub mod seed;
 mod stats;
 mod terminal;
+mod upkeep;
 
 /// A failure is one line that says what to do.
 pub type Result<T> = std::result::Result<T, String>;
@@ -31,6 +33,12 @@ pub enum Command {
     Estimate(calculator::command::Options),
     /// Show what each container has served, and its hot partitions and keys
     Stats(stats::Options),
+    /// Write a running server's data to one file, as of one moment
+    Backup(backup::Options),
+    /// Give back the space of deleted data now
+    Compact(upkeep::CompactOptions),
+    /// Show the account's keys, or replace one
+    Keys(upkeep::KeysOptions),
 }
 
 impl Command {
@@ -42,6 +50,9 @@ impl Command {
             Command::Advise(options) => advisor::command::run(&options),
             Command::Estimate(options) => calculator::command::run(options),
             Command::Stats(options) => stats::run(&options),
+            Command::Backup(options) => backup::run(options),
+            Command::Compact(options) => upkeep::compact(options),
+            Command::Keys(options) => upkeep::keys(options),
         }
     }
 }

@@ -80,7 +80,7 @@ pub fn page(
 
 /// The log can say where a time is only while it reaches back that far.
 fn first_lsn(reader: &Reader, container: &Container, range: &HashRange, start: Stamp) -> Result<u64> {
-    let is_in_log = start.time().plus_seconds(container.log_retention_seconds as i64) > reader.now();
+    let is_in_log = start > container.history_start(reader.now());
     Ok(if is_in_log { reader.lsn_before(container, range, start)? } else { 0 })
 }
 

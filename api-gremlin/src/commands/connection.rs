@@ -80,8 +80,8 @@ async fn sign_in(
         let (refused, error) = match request.args_bytes() {
             Err(error) => (vec![request], error),
             Ok(_) if request.op == "authentication" => match auth::sign_in(&request, &context.account) {
-                Ok(user) => {
-                    peer.signed_in();
+                Ok((user, credential)) => {
+                    peer.signed_in(credential);
                     return Ok(Some((user, held)));
                 }
                 Err(error) => {

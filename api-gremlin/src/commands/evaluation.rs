@@ -39,7 +39,7 @@ pub async fn run_atomically(job: &Job, variables: &Variables, delivery: &mut Del
     let (store, budget) = (delivery.client.context.store.clone(), delivery.budget.clone());
     let (may_write, mut runs) = (job.may_write(variables), 0);
     loop {
-        let container = job.graph.open(&store).await?;
+        let container = job.graph.open(&store, &budget).await?;
         budget.set_timeout(job.timeout);
         let outcome = if may_write {
             store
@@ -63,8 +63,8 @@ pub async fn run_atomically(job: &Job, variables: &Variables, delivery: &mut Del
             read.await
         };
         match outcome.as_ref().map_err(Error::fault) {
-            Err(Fault::NeedsGraph) => job.graph.create(&store).await?,
-            Err(Fault::NeedsExpiry) => job.graph.enable_expiry(&store).await?,
+            Err(Fault::NeedsGraph) => job.graph.create(&store, &budget).await?,
+            Err(Fault::NeedsExpiry) => job.graph.enable_expiry(&store, &budget).await?,
             Err(Fault::NeedsThread) => budget.expect_long(),
             _ => return outcome,
         }

@@ -100,10 +100,10 @@ impl Session {
     async fn run_in_transaction(&mut self, job: &Job, delivery: &mut Delivery) -> Result<Aftermath> {
         let store = delivery.client.context.store.clone();
         // A transaction cannot see a graph that is made after it began.
-        if matches!(self.transaction, State::Closed) && job.graph.open(&store).await?.is_none() {
-            job.graph.create(&store).await?;
+        if matches!(self.transaction, State::Closed) && job.graph.open(&store, &delivery.budget).await?.is_none() {
+            job.graph.create(&store, &delivery.budget).await?;
         }
-        let container = job.graph.open(&store).await?;
+        let container = job.graph.open(&store, &delivery.budget).await?;
         if let State::Aborted(reason) = self.transaction {
             // The script is run, without a graph, only to see whether it is the `rollback()`.
             let variables = &self.variables;

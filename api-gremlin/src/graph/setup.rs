@@ -6,7 +6,7 @@ use orrery_core::catalog::{GraphState, Order};
 use orrery_core::graph::{SINK_ID, SOURCE_ID};
 use orrery_core::index::{Index, IndexKind, PathRule};
 use orrery_core::value::Path;
-use orrery_core::{AfterWrite, Container, Store};
+use orrery_core::{AfterWrite, Budget, Container, Store};
 
 use crate::error::{Error, Result};
 use crate::mapping::{SINK_LABEL, SOURCE_LABEL, TTL};
@@ -49,9 +49,11 @@ impl GraphName {
     }
 
     /// The container, if it exists. One that another API made has its edges linked first.
-    pub async fn open(&self, store: &Store) -> Result<Option<Arc<Container>>> {
+    pub async fn open(&self, store: &Store, budget: &Budget) -> Result<Option<Arc<Container>>> {
         match store.catalog().container(&self.database, &self.graph).ok().cloned() {
             Some(container) if container.order == Order::Insertion && container.graph != GraphState::On => {
+                // Linking writes, but its cost and time are not the request's.
+                budget.caller().check_may_write()?;
                 Ok(Some(store.make_graph(&store.budget(), &container).await?))
             }
             container => Ok(container),
@@ -59,13 +61,13 @@ impl GraphName {
     }
 
     /// Creates the graph and its database, unless they exist.
-    pub async fn create(&self, store: &Store) -> Result<()> {
+    pub async fn create(&self, store: &Store, budget: &Budget) -> Result<()> {
         let mut container = Container::new(&self.graph, Vec::new());
         container.graph = GraphState::On;
         container.indexes = vec![index()];
         container.annotations.insert(MADE_BY_GREMLIN.into(), true.into());
         store
-            .alter(|catalog| {
+            .alter(budget, |catalog| {
                 if catalog.ensure_database(&self.database)?.container(&self.graph).is_err() {
                     catalog.create_container(&self.database, container.clone())?;
                 }
@@ -75,12 +77,12 @@ impl GraphName {
     }
 
     /// Lets elements expire by their `ttl`.
-    pub async fn enable_expiry(&self, store: &Store) -> Result<()> {
+    pub async fn enable_expiry(&self, store: &Store, budget: &Budget) -> Result<()> {
         let enable = |container: &mut Container| {
             container.expiry.after_write.get_or_insert(AfterWrite { default_seconds: None, field: TTL.into() });
             Ok::<_, Error>(())
         };
-        let altered = store.alter(|catalog| {
+        let altered = store.alter(budget, |catalog| {
             let container = catalog.container(&self.database, &self.graph)?.clone();
             catalog.alter_container(&container, enable)
         });

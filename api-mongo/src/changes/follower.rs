@@ -230,7 +230,7 @@ impl Follower {
             return Ok(*offset);
         }
         let offset = reader.lsn_before(container, range, self.position.time)?;
-        let is_old = self.position.time.time().plus_seconds(container.log_retention_seconds as i64) < reader.now();
+        let is_old = self.position.time < container.history_start(reader.now());
         // If the commit before is still there, then none after it was trimmed.
         if is_old && offset > 0 && !matches!(reader.changes(container, range, offset - 1)?.next(), Some(Ok(_))) {
             return Err(Error::history_lost());

@@ -78,7 +78,7 @@ impl<'a> Access<'a> {
             );
         };
         let store = self.store();
-        let session = self.session.insert(self.server.sessions.check_out(id).await);
+        let session = self.session.insert(self.server.sessions.check_out(id, self.budget.caller().read_only).await);
         if number < session.number {
             bail!(
                 TransactionTooOld,
@@ -207,7 +207,7 @@ impl<'a> Access<'a> {
         let store = self.store();
         let stamped =
             |catalog: &mut CatalogEdit<'_>| edit(catalog).inspect(|_| journal::stamp(catalog, store.clock().next()));
-        let result = Box::pin(store.alter(stamped)).await?;
+        let result = Box::pin(store.alter(&self.budget, stamped)).await?;
         if let Some(open) = self.transaction() {
             Box::pin(open.refresh(store)).await?;
         }

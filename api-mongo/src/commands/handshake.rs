@@ -119,13 +119,13 @@ pub async fn sasl_continue(call: &mut Call<'_>) -> Result<Record> {
             (conversation, database, skips_empty_exchange)
         }
     };
-    let Ok(signature) =
+    let Ok((signature, credential)) =
         conversation.finish(&server.credentials, &server.context.account, &payload(&mut call.arguments)?)
     else {
         client.peer.sign_in_failed().await;
         return Err(auth::refusal());
     };
-    client.peer.signed_in();
+    client.peer.signed_in(credential);
     client.user = Some((conversation.user, database));
     client.sign_in = if skips_empty_exchange { SignIn::Idle } else { SignIn::Proven };
     Ok(step(signature, skips_empty_exchange))

@@ -21,6 +21,7 @@ pub async fn current_operations(call: &mut Call<'_>) -> Result<Record> {
 }
 
 pub async fn kill_operation(call: &mut Call<'_>) -> Result<Record> {
+    call.access.budget.caller().check_may_write()?;
     call.server.operations.kill(call.arguments.required("op")?);
     Ok(record! { "info": "attempting to kill op" })
 }

@@ -109,13 +109,13 @@ pub async fn end(call: &mut Call<'_>) -> Result<Record> {
     let Value::Sequence(sessions) = &call.request.subject else { bail!(TypeMismatch, "the sessions must be an array") };
     let id = |session: &Value| if let Some(ValueRef::Uuid(id)) = session.view().get("id") { Some(id) } else { None };
     let ids: foldhash::HashSet<SessionId> = sessions.iter().filter_map(id).collect();
-    call.server.sessions.end(|id| ids.contains(id));
+    call.server.sessions.end(call.access.budget.caller().read_only, |id| ids.contains(id));
     call.server.cursors.kill_sessions(|id| ids.contains(id));
     Ok(Record::new())
 }
 
 pub async fn kill_all(call: &mut Call<'_>) -> Result<Record> {
-    call.server.sessions.end(|_| true);
+    call.server.sessions.end(call.access.budget.caller().read_only, |_| true);
     call.server.cursors.kill_sessions(|_| true);
     Ok(Record::new())
 }

@@ -25,7 +25,8 @@ type Claims = Arc<Mutex<HashMap<(ContainerId, Key), SessionId>>>;
 
 #[derive(Default)]
 pub struct Sessions {
-    sessions: Mutex<HashMap<SessionId, Arc<tokio::sync::Mutex<Session>>>>,
+    /// By id, and by whether the key is read-only: such a client must not reach the transactions of the others.
+    sessions: Mutex<HashMap<(SessionId, bool), Arc<tokio::sync::Mutex<Session>>>>,
     claims: Claims,
 }
 
@@ -44,9 +45,9 @@ pub enum TransactionState {
 
 impl Sessions {
     /// Waits until no other request is using the session.
-    pub async fn check_out(&self, id: SessionId) -> tokio::sync::OwnedMutexGuard<Session> {
+    pub async fn check_out(&self, id: SessionId, read_only: bool) -> tokio::sync::OwnedMutexGuard<Session> {
         let new = || Arc::new(Session { number: -1, state: TransactionState::Aborted, started: Instant::now() }.into());
-        let session = self.sessions.lock().entry(id).or_insert_with(new).clone();
+        let session = self.sessions.lock().entry((id, read_only)).or_insert_with(new).clone();
         session.lock_owned().await
     }
 
@@ -65,12 +66,12 @@ impl Sessions {
     }
 
     /// Forgets sessions, which aborts their transactions.
-    pub fn end(&self, is_ended: impl Fn(&SessionId) -> bool) {
-        self.sessions.lock().retain(|id, _| !is_ended(id));
+    pub fn end(&self, read_only: bool, is_ended: impl Fn(&SessionId) -> bool) {
+        self.sessions.lock().retain(|(id, of_reader), _| !is_ended(id) || read_only && !of_reader);
     }
 
     pub fn ids(&self) -> Vec<SessionId> {
-        self.sessions.lock().keys().copied().collect()
+        self.sessions.lock().keys().map(|(id, _)| *id).collect()
     }
 
     pub fn expire(&self) {

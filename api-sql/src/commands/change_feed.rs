@@ -120,7 +120,7 @@ impl Feed<'_> {
     /// items wrapped as changes.
     fn latest_versions(&mut self, as_changes: bool) -> Result<u64> {
         let container = &self.collection.container;
-        let log_start = self.reader.now().plus_seconds(-(container.log_retention_seconds as i64));
+        let log_start = container.history_start(self.reader.now()).time();
         let (mut last, since) = match self.start {
             Start::Now => return Ok(self.head),
             Start::Beginning => (0, None),

@@ -24,7 +24,9 @@ pub async fn handle(call: &Call<'_>, kind: Kind) -> Result<Reply> {
         }
         (&Method::POST, Some(_)) | (&Method::PUT, None) => write(call, kind).await,
         (&Method::DELETE, None) => {
-            call.store.alter(|catalog| edit(call, catalog, kind, |family, all| delete(call, family, all))).await
+            call.store
+                .alter(&call.budget, |catalog| edit(call, catalog, kind, |family, all| delete(call, family, all)))
+                .await
         }
         _ => Err(Error::not_allowed()),
     }
@@ -80,7 +82,12 @@ fn named(call: &Call<'_>, family: &Family, annotations: &Annotations) -> Result<
 /// Each reading of a permission gives a new token.
 fn shown(call: &Call<'_>, kind: Kind, mut properties: Properties) -> Result<Properties> {
     if kind == Kind::Permissions {
-        let token = auth::issue_token(&call.adapter.context.account, text(&properties, "_rid"), &call.options)?;
+        let token = auth::issue_token(
+            &call.adapter.context.account,
+            call.credential,
+            text(&properties, "_rid"),
+            &call.options,
+        )?;
         properties.insert("_token".into(), token.into());
     }
     Ok(properties)
@@ -103,7 +110,7 @@ async fn write(call: &Call<'_>, kind: Kind) -> Result<Reply> {
         let written = family.write(annotations, replaced.as_ref(), properties.clone(), call.store.clock().next())?;
         call.show(if replaced.is_some() { StatusCode::OK } else { StatusCode::CREATED }, &shown(call, kind, written)?)
     };
-    call.store.alter(|catalog| edit(call, catalog, kind, change)).await
+    call.store.alter(&call.budget, |catalog| edit(call, catalog, kind, change)).await
 }
 
 fn delete(call: &Call<'_>, family: &Family, annotations: &mut Annotations) -> Result<Reply> {

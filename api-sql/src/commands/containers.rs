@@ -61,7 +61,7 @@ async fn create(call: &Call<'_>) -> Result<Reply> {
     let (name, properties) = read_properties(call.body)?;
     let mut container = Definition::new(properties)?.create(&name)?;
     container.throughput = offers::requested(&call.options)?;
-    let creation = call.store.alter(|catalog| {
+    let creation = call.store.alter(&call.budget, |catalog| {
         let database = find_database(catalog, &call.link)?.clone();
         Ok::<_, Error>(catalog.create_container(&database.name, container.clone())?)
     });
@@ -115,7 +115,7 @@ async fn range_statistics(call: &Call<'_>, container: &Container) -> Result<Json
 /// Indexes for the new policy are built after the reply, while requests go on.
 async fn replace(call: &Call<'_>) -> Result<Reply> {
     let (name, properties) = read_properties(call.body)?;
-    let replacement = call.store.alter_without_waiting(|catalog| {
+    let replacement = call.store.alter_without_waiting(&call.budget, |catalog| {
         let current = find_container(catalog, &call.link)?.clone();
         call.options.check_etag(&etag(current.version))?;
         if name != current.name {
@@ -129,7 +129,7 @@ async fn replace(call: &Call<'_>) -> Result<Reply> {
 }
 
 async fn delete(call: &Call<'_>) -> Result<Reply> {
-    let deletion = call.store.alter(|catalog| {
+    let deletion = call.store.alter(&call.budget, |catalog| {
         let container = find_container(catalog, &call.link)?.clone();
         call.options.check_etag(&etag(container.version))?;
         catalog.drop_container(&container)?;

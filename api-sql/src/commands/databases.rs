@@ -35,13 +35,15 @@ fn properties(database: &Database) -> Properties {
 async fn create(call: &Call<'_>) -> Result<Reply> {
     let (name, _) = read_properties(call.body)?;
     let shared = offers::requested(&call.options)?;
-    let database =
-        call.store.alter(|catalog| catalog.create_shared_database(&name, Annotations::new(), shared)).await?;
+    let database = call
+        .store
+        .alter(&call.budget, |catalog| catalog.create_shared_database(&name, Annotations::new(), shared))
+        .await?;
     call.show(StatusCode::CREATED, &properties(&database))
 }
 
 async fn delete(call: &Call<'_>) -> Result<Reply> {
-    let deletion = call.store.alter(|catalog| {
+    let deletion = call.store.alter(&call.budget, |catalog| {
         let database = find_database(catalog, &call.link)?.clone();
         call.options.check_etag(&etag(database.version))?;
         catalog.drop_database(&database.name)?;

@@ -21,6 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orrery_core::{Budget, Catalog, Container, Database, Store};
+use orrery_net::Credential;
 use orrery_net::http::{Method, StatusCode};
 
 use crate::SqlAdapter;
@@ -37,6 +38,7 @@ pub struct Call<'a> {
     store: &'a Store,
     request: &'a Request<'a>,
     body: &'a [u8],
+    credential: Credential,
     budget: Budget,
 }
 
@@ -50,13 +52,13 @@ impl<'a> Deref for Call<'a> {
 
 impl SqlAdapter {
     /// Answers a request that has been authorised.
-    pub(crate) async fn execute(&self, request: &Request<'_>, body: &[u8]) -> Reply {
+    pub(crate) async fn execute(&self, request: &Request<'_>, credential: Credential, body: &[u8]) -> Reply {
         let store = &self.context.store;
-        let budget = self.context.budget(request.peer).with_timeout(TIME_LIMIT);
-        let call = Call { adapter: self, store, request, body, budget };
+        let budget = self.context.budget_as(request.peer, Some(credential)).with_timeout(TIME_LIMIT);
+        let call = Call { adapter: self, store, request, body, credential, budget };
         let mut reply = call.route().await.unwrap_or_else(Reply::from);
         if reply.status.as_u16() >= 400 {
-            tracing::debug!(method = %request.method, link = ?request.link, status = %reply.status, "{}", String::from_utf8_lossy(&reply.body));
+            tracing::debug!(method = %request.method, link = ?request.link, status = %reply.status, "refused");
         }
         let charge = call.budget.settle();
         // A query that was kept between pages has a budget of its own.

@@ -19,7 +19,7 @@ pub async fn handle(call: &Call<'_>) -> Result<Reply> {
         (&Method::GET, None) => {}
         (&Method::PUT, None) => {
             let offer: Json = serde_json::from_slice(call.body)?;
-            call.store.alter(|catalog| replace(call, catalog, &offer["content"])).await?;
+            call.store.alter(&call.budget, |catalog| replace(call, catalog, &offer["content"])).await?;
         }
         _ => return Err(Error::not_allowed()),
     }

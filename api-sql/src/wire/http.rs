@@ -37,8 +37,8 @@ impl SqlAdapter {
         if request.link.feed == Some(Kind::Addresses) {
             return Box::pin(self.addresses(request, head.uri.query().unwrap_or_default())).await;
         }
-        self.authorize(&request).await?;
-        Ok(self.execute(&request, &body.read(MAX_BODY_BYTES).await?).await)
+        let credential = self.authorize(&request).await?;
+        Ok(self.execute(&request, credential, &body.read(MAX_BODY_BYTES).await?).await)
     }
 }
 

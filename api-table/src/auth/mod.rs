@@ -7,7 +7,7 @@ mod shared_key;
 use std::net::IpAddr;
 
 use orrery_core::value::Instant;
-use orrery_net::Account;
+use orrery_net::{Account, Credential};
 
 use crate::error::{Code, Error, Result};
 use crate::language::{Comparison, Filter};
@@ -29,10 +29,12 @@ pub fn authenticate(
     account: &Account,
     circumstances: &Circumstances,
     stored_policy: impl FnOnce(&str, &str) -> Option<AccessPolicy>,
-) -> Result<Grant> {
+) -> Result<(Grant, Credential)> {
     match (request.parameters.get("sig"), request.headers.authorization) {
         (Some(_), _) => sas::verify(&request.parameters, account, circumstances, stored_policy),
-        (None, Some(header)) => shared_key::verify(request, header, account, circumstances.now).map(|()| Grant::All),
+        (None, Some(header)) => {
+            shared_key::verify(request, header, account, circumstances.now).map(|key| (Grant::All, key))
+        }
         (None, None) => Err(refused("The request has neither an Authorization header nor a shared access signature.")),
     }
 }

@@ -4,7 +4,7 @@
 
 use std::net::IpAddr;
 
-use orrery_net::Account;
+use orrery_net::{Account, Credential};
 
 use super::{Circumstances, Grant, KeyBound, KeyRange, refused, require};
 use crate::edm;
@@ -17,25 +17,26 @@ pub fn verify(
     account: &Account,
     circumstances: &Circumstances,
     stored_policy: impl FnOnce(&str, &str) -> Option<AccessPolicy>,
-) -> Result<Grant> {
+) -> Result<(Grant, Credential)> {
     let token = Token(parameters);
-    token.check_signature(account)?;
+    let signer = token.check_signature(account)?;
     token.check_connection(circumstances)?;
 
     let Some(table) = token.get("tn") else {
         let permissions = token.permissions_now(AccessPolicy::default(), circumstances)?;
         require(token.text("ss").contains('t'), Code::AuthorizationServiceMismatch, "service")?;
-        return Ok(Grant::Account { permissions, resource_types: token.text("srt").to_owned() });
+        return Ok((Grant::Account { permissions, resource_types: token.text("srt").to_owned() }, signer));
     };
     let policy = match token.get("si") {
         Some(id) => stored_policy(table, id).ok_or_else(|| refused("The signature's access policy does not exist."))?,
         None => AccessPolicy::default(),
     };
-    Ok(Grant::Table {
+    let grant = Grant::Table {
         permissions: token.permissions_now(policy, circumstances)?,
         table: table.to_lowercase(),
         range: KeyRange { start: token.bound("spk", "srk")?, end: token.bound("epk", "erk")? },
-    })
+    };
+    Ok((grant, signer))
 }
 
 struct Token<'a>(&'a Parameters<'a>);
@@ -54,12 +55,12 @@ impl Token<'_> {
         fields.iter().map(|field| self.text(field)).collect::<Vec<_>>().join("\n")
     }
 
-    fn check_signature(&self, account: &Account) -> Result<()> {
+    fn check_signature(&self, account: &Account) -> Result<Credential> {
         // Some SDKs leave a `+` of the base64 unescaped, which a query string reads as a space.
         let signature = self.text("sig").replace(' ', "+");
-        let signs = |text: &str| account.accepts_signature(text.as_bytes(), signature.as_bytes());
+        let signs = |text: &str| account.check_signature(text.as_bytes(), signature.as_bytes());
         // A token does not say which of the account's names it was made for.
-        let is_valid = account.names().iter().any(|name| match self.get("tn") {
+        let signer = account.names().iter().find_map(|name| match self.get("tn") {
             Some(table) => {
                 let before = self.lines(&["sp", "st", "se"]);
                 let after = self.lines(&["si", "sip", "spr", "sv", "spk", "srk", "epk", "erk"]);
@@ -68,10 +69,10 @@ impl Token<'_> {
             None => {
                 let text = format!("{name}\n{}\n", self.lines(&["sp", "ss", "srt", "st", "se", "sip", "spr", "sv"]));
                 // The SDKs for the other Storage services sign one more line, the encryption scope.
-                signs(&text) || signs(&format!("{text}{}\n", self.text("ses")))
+                signs(&text).or_else(|| signs(&format!("{text}{}\n", self.text("ses"))))
             }
         });
-        if is_valid { Ok(()) } else { Err(refused("The shared access signature does not match its fields.")) }
+        signer.ok_or_else(|| refused("The shared access signature does not match its fields."))
     }
 
     fn check_connection(&self, circumstances: &Circumstances) -> Result<()> {

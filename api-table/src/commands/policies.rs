@@ -49,7 +49,7 @@ pub async fn set(call: &Call<'_>, request: &Request<'_>, table: &str) -> Result<
             Ok::<_, Error>(())
         })
     };
-    call.store.alter(store).await?;
+    call.store.alter(call.budget, store).await?;
     Ok(Reply::no_content())
 }
 

@@ -42,7 +42,7 @@ pub async fn set_properties(call: &Call<'_>, request: &Request<'_>) -> Result<Re
         annotation::write(catalog.annotate_account(), ANNOTATION, &properties);
         Ok::<_, Error>(())
     };
-    call.store.alter(store).await?;
+    call.store.alter(call.budget, store).await?;
     Ok(Reply::new(StatusCode::ACCEPTED))
 }
 

@@ -64,7 +64,7 @@ pub async fn create(call: &Call<'_>, request: &Request<'_>) -> Result<Reply> {
         catalog.ensure_database(DATABASE)?;
         Ok(catalog.create_container(DATABASE, table.clone())?)
     };
-    call.store.alter(create).await?;
+    call.store.alter(call.budget, create).await?;
     let reply = Reply::created(request.preference(), |reply| format.table(reply, &name));
     Ok(reply.with_header("Location", call.endpoint.url_of(&table_path(&name))))
 }
@@ -82,7 +82,7 @@ pub async fn delete(call: &Call<'_>, name: &str) -> Result<Reply> {
         let table = find_table(catalog, name)?.clone();
         Ok(catalog.drop_container(&table)?)
     };
-    call.store.alter(drop).await.map_err(Error::about_resource)?;
+    call.store.alter(call.budget, drop).await.map_err(Error::about_resource)?;
     Ok(Reply::no_content())
 }
 

@@ -88,7 +88,8 @@ async fn load(
 ) -> Result<(Arc<Container>, Arc<[Key]>)> {
     let mut definition = Container::new(name, Vec::new());
     definition.throughput = throughput;
-    let create = store.alter(|catalog| {
+    let budget = store.budget();
+    let create = store.alter(&budget, |catalog| {
         catalog.ensure_database("bench")?;
         catalog.create_container("bench", definition.clone())
     });

@@ -7,7 +7,7 @@ use crate::index::{self, Index, IndexId};
 use crate::partition::{HashRange, Partitioner, RangeId};
 use crate::schema::Schema;
 use crate::throughput::Throughput;
-use crate::value::Path;
+use crate::value::{Instant, Path};
 use crate::{Check, Expiry, Result, RuleCompiler, Stamp};
 
 const DEFAULT_LOG_RETENTION_SECONDS: u64 = 24 * 60 * 60;
@@ -42,6 +42,9 @@ pub struct Container {
     pub name: String,
     /// Differs after every change to the definition. A write planned under another version is refused.
     pub version: Stamp,
+    pub created: Stamp,
+    /// The log before this may be gone, whatever its retention is now.
+    pub history_since: Stamp,
     /// In hash order.
     pub ranges: Vec<HashRange>,
     /// Whether it draws on its database's throughput.
@@ -80,6 +83,8 @@ impl Container {
             database: String::new(),
             name: name.into(),
             version: Stamp::default(),
+            created: Stamp::default(),
+            history_since: Stamp::default(),
             ranges: HashRange::even(Partitioner::default(), 1),
             shares_throughput: false,
             throughput: None,
@@ -109,6 +114,12 @@ impl Container {
     /// Starts the container with `count` equal ranges.
     pub fn with_ranges(self, count: u32) -> Container {
         Container { ranges: HashRange::even(self.partitioner, count.max(1)), ..self }
+    }
+
+    /// The log has every commit after this time.
+    pub fn history_start(&self, now: Instant) -> Stamp {
+        let retention_seconds = i64::try_from(self.log_retention_seconds).unwrap_or(i64::MAX);
+        Stamp::at(now.plus_seconds(-retention_seconds)).max(self.history_since)
     }
 
     pub fn index(&self, name: &str) -> Option<&Index> {

@@ -122,6 +122,7 @@ impl<'a> CatalogEdit<'a> {
         let ranges = self.provision(database, &mut container)?;
         container.ranges = HashRange::even(container.partitioner, ranges as u32);
         container.id = self.next_id();
+        (container.created, container.history_since) = (self.version, Stamp::default());
         container.vertex_index = (container.graph != GraphState::Off).then(|| Index::internal("vertices"));
         let mut last_id = container.last_index_id;
         for index in container.built_indexes_mut() {
@@ -148,6 +149,10 @@ impl<'a> CatalogEdit<'a> {
                 "a container's name, key, order, ranges and throughput cannot be changed this way".into(),
             )
             .into());
+        }
+        new.created = old.created;
+        if new.log_retention_seconds > old.log_retention_seconds {
+            new.history_since = new.history_since.max(old.history_start(self.version.time()));
         }
         let mut unclaimed: Vec<_> = old.indexes.iter().collect();
         for index in &mut new.indexes {

@@ -49,6 +49,16 @@ pub trait Engine: Send + Sync {
     /// Waits until the [`Fill`]s committed so far would survive a crash. Nothing in the log could restore them.
     fn settle(&self) -> Pending<Result<()>>;
 
+    /// Rises whenever the engine may have lost [`Fill`]s that were not settled, without the process ending.
+    fn reopenings(&self) -> u64 {
+        0
+    }
+
+    /// Gives back now what space it can: that of deleted items, dropped containers and the log's expired part.
+    fn compact(&self) -> Pending<Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
+
     /// Wakes after commits. It is a hint: it may wake for nothing, or late for another gateway's.
     fn watch(&self) -> tokio::sync::watch::Receiver<()>;
 

@@ -4,6 +4,7 @@
 //! the items that are not written again. Filling an item twice does no harm, so after a crash it starts over.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -15,6 +16,7 @@ use crate::{ByteRange, Error, Result, Store, Transaction};
 
 const BATCH_ITEMS: usize = 2000;
 const BATCH_BYTES: usize = 4 << 20;
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
 type Outcome = Arc<tokio::sync::OnceCell<Result<()>>>;
 
@@ -37,6 +39,9 @@ impl Store {
                 tasks.push(tokio::spawn(async move {
                     let outcome = outcome.get_or_init(|| store.build(&container, id)).await.clone();
                     store.builds().0.lock().remove(&(container.id, id));
+                    if matches!(outcome, Err(Error::Unavailable(_) | Error::OutcomeUnknown | Error::Overloaded(_))) {
+                        tokio::spawn(store.retry_builds(container.id));
+                    }
                     outcome
                 }));
             }
@@ -47,6 +52,16 @@ impl Store {
                 outcome = outcome.and(task.await.unwrap_or(Err(Error::Cancelled)));
             }
             outcome
+        })
+    }
+
+    /// A build that the disk held up goes on by itself, though whoever asked for it has been given the error.
+    fn retry_builds(self, container: ContainerId) -> Pending<()> {
+        Box::pin(async move {
+            tokio::time::sleep(RETRY_PAUSE).await;
+            if self.budget().check().is_ok() {
+                drop(self.start_builds(self.catalog().container_by_id(container).into_iter()));
+            }
         })
     }
 
@@ -72,13 +87,19 @@ impl Store {
     }
 
     async fn fill_index(&self, container: &Container, id: IndexId) -> Result<()> {
-        let (mut remaining, mut filled_any) = (ByteRange::ALL, false);
+        let (mut remaining, mut filled_any, reopenings) = (ByteRange::ALL, false, self.engine().reopenings());
         while let Some(last) =
             self.transact(&self.budget(), |transaction| fill_batch(transaction, container, id, &remaining)).await?
         {
             (remaining, filled_any) = (ByteRange::from_prefix(&last, false), true);
         }
-        if filled_any { self.engine().settle().await } else { Ok(()) }
+        if filled_any {
+            self.engine().settle().await?;
+        }
+        match self.engine().reopenings() == reopenings {
+            true => Ok(()),
+            false => Err(Error::Unavailable("a failed write interrupted the index's build, which starts over".into())),
+        }
     }
 }
 

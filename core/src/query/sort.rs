@@ -154,9 +154,9 @@ impl<T: Row> Sorter<T> {
         let bytes = Self::cost(key, &row);
         // Half of the request's memory is left to the operators around this one.
         let is_full = self.memory.used_bytes() > self.budget.memory_limit_bytes() / 2;
-        if is_full || self.memory.grow(bytes).is_err() {
+        if let Err(refusal) = if is_full { Err(Error::OutOfMemory) } else { self.memory.grow(bytes) } {
             if self.memory.used_bytes() < MIN_RUN_BYTES {
-                return Err(Error::OutOfMemory);
+                return Err(refusal);
             }
             self.spill()?;
             self.memory.grow(bytes)?;

@@ -173,7 +173,8 @@ impl Fixture {
         let (path, durability) = (folder.path().into(), Durability::Buffered);
         let options = StoreOptions { path, durability, memory_bytes: 64 << 20, compilers: Vec::new() };
         let store = runtime.block_on(async { Store::open(options) }).unwrap();
-        let create = store.alter(|catalog| {
+        let budget = store.budget();
+        let create = store.alter(&budget, |catalog| {
             catalog.ensure_database("d")?;
             catalog.create_container("d", Container::with_schema("t", schema()))
         });

@@ -5,6 +5,7 @@
 //! also runs again after a conflict. So **a closure must be safe to run more than once**.
 
 mod contention;
+mod space;
 mod sweeper;
 
 use std::path::PathBuf;
@@ -228,9 +229,10 @@ impl Store {
     /// If an index cannot be built, as when a unique one meets a duplicate, it is removed and that error is returned.
     pub async fn alter<T, E: From<Error>>(
         &self,
+        budget: &Budget,
         edit: impl FnMut(&mut CatalogEdit<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let (value, builds) = self.alter_without_waiting(edit).await?;
+        let (value, builds) = self.alter_without_waiting(budget, edit).await?;
         builds.await?;
         Ok(value)
     }
@@ -238,8 +240,10 @@ impl Store {
     /// Like [`Store::alter`]. The builds go on whether or not their future is awaited.
     pub async fn alter_without_waiting<T, E: From<Error>>(
         &self,
+        budget: &Budget,
         edit: impl FnMut(&mut CatalogEdit<'_>) -> Result<T, E>,
     ) -> Result<(T, crate::engine::Pending<Result<()>>), E> {
+        budget.caller().check_may_write()?;
         let (value, change) = self.edit_catalog(edit).await?;
         let containers = change
             .iter()

@@ -108,6 +108,7 @@ impl Transaction {
         body: RecordRef<'_>,
         allow: impl FnOnce(&Key, Option<&Item>) -> Result<(), E>,
     ) -> Result<Item, E> {
+        self.budget().caller().check_may_write()?;
         let container = self.catalog().current(container)?.clone();
         let row = container.schema.is_some().then(|| container.complete_row(body)).transpose()?;
         let key = container.key_of(row.as_ref().map_or(body, |row| row.view()))?;
@@ -126,6 +127,7 @@ impl Transaction {
 
     /// Returns what was deleted. A vertex takes its edges with it.
     pub fn delete(&mut self, container: &Container, key: &Key) -> Result<Option<Item>> {
+        self.budget().caller().check_may_write()?;
         let container = self.catalog().current(container)?.clone();
         let Some(stored) = self.stored(&container, key)? else { return Ok(None) };
         let Some(current) = self.visible(&container, stored.clone())? else { return Ok(None) };
@@ -149,8 +151,11 @@ impl Transaction {
         Ok(receipt.map(|receipt| receipt.slice(size_of::<Stamp>()..)))
     }
 
-    /// Commits a reply along with the writes, for 30 minutes at least.
+    /// Commits a reply along with the writes, for 30 minutes at least. A read-only caller has no writes to repeat.
     pub fn keep_receipt(&mut self, token: &[u8], reply: &[u8]) {
+        if self.budget().caller().read_only {
+            return;
+        }
         let until = Stamp::at(self.now().plus_seconds(RECEIPT_LIFE_SECONDS));
         let receipt = ByteView::fused(&until.0.to_be_bytes(), reply);
         self.marks.insert(receipt_subject(token), Some(receipt));
@@ -169,6 +174,7 @@ impl Transaction {
         before: Option<Item>,
         draft: Draft<'_>,
     ) -> Result<Item> {
+        self.budget().caller().check_may_write()?;
         let clock = self.engine.clock();
         before.iter().for_each(|before| clock.observe(before.version()));
         let version = clock.next();
@@ -209,6 +215,7 @@ impl Transaction {
 
     /// Removes a stored item, leaving no tombstone. `container` is this snapshot's.
     pub(crate) fn erase(&mut self, container: &Arc<Container>, stored: Item) -> Result<()> {
+        self.budget().caller().check_may_write()?;
         self.budget().tick()?;
         if stored.ends().is_none() {
             self.erase_edges(container, &stored)?;

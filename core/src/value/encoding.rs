@@ -321,6 +321,15 @@ fn check(bytes: &mut &[u8], depth_left: usize) -> Option<()> {
     Some(())
 }
 
+/// Whether these are the fields of a record, as [`Writer::fields`] wrote them.
+pub(crate) fn is_well_formed(mut fields: &[u8]) -> bool {
+    let mut is_sound = true;
+    while is_sound && !fields.is_empty() {
+        is_sound = try_take_str(&mut fields).is_some() && check(&mut fields, MAX_DEPTH).is_some();
+    }
+    is_sound
+}
+
 /// Whether encoded fields nest deeper than `depth_left` allows. Nothing but the nesting is decoded.
 pub(crate) fn nests_deeper_than(mut bytes: &[u8], named: bool, depth_left: usize) -> bool {
     // Each level takes two bytes at least, so most values are too short to matter.

@@ -25,7 +25,9 @@ fn open(folder: &TempDir) -> Result<Store, OpenError> {
 
 async fn create(store: &Store, container: Container) -> Arc<Container> {
     store
-        .alter(|catalog| catalog.ensure_database("d").and_then(|_| catalog.create_container("d", container.clone())))
+        .alter(&store.budget(), |catalog| {
+            catalog.ensure_database("d").and_then(|_| catalog.create_container("d", container.clone()))
+        })
         .await
         .unwrap()
 }
@@ -116,8 +118,10 @@ async fn an_index_that_is_built_under_writes_is_whole() {
         container.indexes.push(Index::automatic());
         Ok::<_, Error>(())
     };
-    let ((), build) =
-        store.alter_without_waiting(|catalog| catalog.alter_container(&container, index).map(drop)).await.unwrap();
+    let ((), build) = store
+        .alter_without_waiting(&store.budget(), |catalog| catalog.alter_container(&container, index).map(drop))
+        .await
+        .unwrap();
     for round in 1..50 {
         put_all(&store, &container, (0..10).map(|at| body((round * 997 + at * 500) % 5000, round))).await.unwrap();
     }
@@ -206,7 +210,7 @@ async fn a_new_expiry_policy_covers_old_items_and_its_deletions_are_logged() {
         container.expiry.after_write = Some(AfterWrite { default_seconds: Some(100), field: "ttl".into() });
         Ok::<_, Error>(())
     };
-    store.alter(|catalog| catalog.alter_container(&container, expire)).await.unwrap();
+    store.alter(&store.budget(), |catalog| catalog.alter_container(&container, expire)).await.unwrap();
     store.clock().advance(Duration::from_secs(101));
     assert_eq!(select(&store, &container, &Query::default()).await.0, [2]);
 
@@ -244,7 +248,7 @@ async fn a_container_that_becomes_a_graph_links_its_edges() {
 async fn a_dropped_container_stays_dropped_and_its_name_starts_empty() {
     let (store, container, folder) = fresh(|container| container.indexes.push(Index::automatic())).await;
     put_all(&store, &container, (0..100i64).map(|id| Record::new().with(ID, id))).await.unwrap();
-    let emptied = store.alter(|catalog| catalog.truncate_container(&container)).await.unwrap();
+    let emptied = store.alter(&store.budget(), |catalog| catalog.truncate_container(&container)).await.unwrap();
     let late = put_all(&store, &container, [Record::new().with(ID, 1)].into_iter()).await;
     assert_eq!(late, Err(Error::ContainerNotFound("c".into())));
     store.close().await;

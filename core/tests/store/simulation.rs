@@ -100,7 +100,7 @@ impl World {
             container.expiry.after_write = Some(AfterWrite { default_seconds: None, field: TTL.into() });
             let created = world
                 .store()
-                .alter(|catalog| {
+                .alter(&world.store().budget(), |catalog| {
                     catalog.ensure_database("d").and_then(|_| catalog.create_container("d", container.clone()))
                 })
                 .await;
@@ -241,7 +241,8 @@ impl World {
         let model = &mut self.models[at];
         model.indexes.retain(|other| other.name != index.name && !self.random.one_in(8));
         let wanted = [model.indexes.as_slice(), std::slice::from_ref(&index)].concat();
-        let altered = store.alter(|catalog| {
+        let budget = store.budget();
+        let altered = store.alter(&budget, |catalog| {
             catalog.alter_container(&self.containers[at], |container| {
                 container.indexes.clone_from(&wanted);
                 Ok::<_, Error>(())
@@ -258,7 +259,8 @@ impl World {
 
     async fn split(&mut self, at: usize) {
         let (store, choice) = (self.store(), self.random.below(100) as usize);
-        let split = store.alter(|catalog| {
+        let budget = store.budget();
+        let split = store.alter(&budget, |catalog| {
             let container = catalog.current(&self.containers[at])?.clone();
             catalog.split_range(&container, container.ranges[choice % container.ranges.len()].id)
         });

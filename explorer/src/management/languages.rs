@@ -149,6 +149,6 @@ impl Call<'_> {
     }
 
     fn is_read_only(&self) -> bool {
-        false
+        self.request.peer.credential().is_none_or(orrery_net::Credential::is_read_only)
     }
 }

@@ -1,11 +1,13 @@
 //! The management API: JSON under `/_explorer/api/`, behind `Authorization: Bearer KEY`.
 
+mod access;
 mod faults;
 mod languages;
 pub mod metrics;
 mod planning;
 mod stats;
 mod throughput;
+mod upkeep;
 
 use std::sync::Arc;
 
@@ -34,7 +36,18 @@ pub async fn answer(Explorer { context, services }: &Explorer, request: &mut Req
     let decoded: Vec<_> = path.split('/').map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
     let segments: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
     let method = request.head.method.clone();
+    if !only_reads(method.as_str(), &segments) {
+        context.budget(&request.peer).caller().check_may_write()?;
+    }
     route(&mut Call { context, services, request }, method.as_str(), &segments).await
+}
+
+/// What a read-only key may ask for.
+fn only_reads(method: &str, path: &[&str]) -> bool {
+    matches!(
+        (method, path),
+        ("GET", _) | ("POST", ["backups" | "views" | "estimate"] | ["query" | "drawing" | "advice" | "samples", ..])
+    )
 }
 
 async fn route(call: &mut Call<'_>, method: &str, path: &[&str]) -> Result<Response> {
@@ -52,6 +65,8 @@ async fn route(call: &mut Call<'_>, method: &str, path: &[&str]) -> Result<Respo
         (_, ["throughput" | "split"]) => throughput::answer(call, method, path).await,
         (_, ["stats"]) => stats::answer(call, method).await,
         (_, ["faults" | "clock", ..]) => faults::answer(call, method, path).await,
+        (_, ["keys" | "allowed-addresses", ..]) => access::route(call, method, path).await,
+        (_, ["backups" | "compact", ..]) => upkeep::route(call, method, path).await,
         _ => Err(Error::no_such_route()),
     }
 }
@@ -59,8 +74,8 @@ async fn route(call: &mut Call<'_>, method: &str, path: &[&str]) -> Result<Respo
 async fn authorize(context: &Context, request: &Request) -> Result<()> {
     let key =
         request.head.headers.get(header::AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    if key.is_some_and(|key| context.account.accepts_password(key)) {
-        request.peer.signed_in();
+    if let Some(credential) = key.and_then(|key| context.account.check_password(key)) {
+        request.peer.signed_in(credential);
         return Ok(());
     }
     request.peer.sign_in_failed().await;

@@ -29,11 +29,12 @@ struct Wanted {
 
 pub async fn answer(call: &mut Call<'_>, method: &str, path: &[&str]) -> Result<Response> {
     let (store, subject) = (&call.context.store, Subject::of(call)?);
+    let budget = call.context.budget(&call.request.peer);
     match (method, path) {
         ("GET", ["throughput"]) => {}
         ("PUT", ["throughput"]) => {
             let Wanted { mode, units } = call.body().await?;
-            let change = store.alter(|catalog| {
+            let change = store.alter(&budget, |catalog| {
                 let (database, container) = subject.find(catalog)?;
                 let present = container.as_ref().map_or(database.throughput, |container| container.throughput);
                 let wanted = Throughput::new(mode.unwrap_or(present.unwrap_or(Throughput::DEFAULT).mode), units);
@@ -46,7 +47,7 @@ pub async fn answer(call: &mut Call<'_>, method: &str, path: &[&str]) -> Result<
         }
         ("POST", ["split"]) => {
             let range = parameter(call, "range")?;
-            let split = store.alter(|catalog| {
+            let split = store.alter(&budget, |catalog| {
                 let container = subject.find_container(catalog)?;
                 let split = match range {
                     Some(range) => catalog.split_range(&container, range),

@@ -74,11 +74,13 @@ const STARS: [(&str, &str, f64); 6] = [
 pub async fn load(store: &Store) -> Result<(), Error> {
     for (database, mut definition, items) in [planets(), moons(), missions(), orbits(), stars()] {
         definition.annotations.insert(MADE_BY_DEMO.into(), true.into());
-        let making = store.alter(|catalog| match catalog.ensure_database(database)?.container(&definition.name) {
-            Ok(existing) => Ok(existing.clone()),
-            Err(_) => catalog.create_container(database, definition.clone()),
-        });
-        let (container, budget) = (making.await?, store.budget());
+        let budget = store.budget();
+        let making =
+            store.alter(&budget, |catalog| match catalog.ensure_database(database)?.container(&definition.name) {
+                Ok(existing) => Ok(existing.clone()),
+                Err(_) => catalog.create_container(database, definition.clone()),
+            });
+        let container = making.await?;
         let filling = store.transact(&budget, |transaction| {
             if container.annotations.contains_key(MADE_BY_DEMO) && transaction.stats(&container)?.items == 0 {
                 items.iter().try_for_each(|item| transaction.put(&container, item.view()).map(drop))?;

@@ -104,7 +104,8 @@ impl Seeder<'_> {
     }
 
     fn record(&self, name: &Name, fingerprints: Vec<Value>) -> Result<()> {
-        let recording = self.store.alter(|catalog| {
+        let budget = self.store.budget();
+        let recording = self.store.alter(&budget, |catalog| {
             let container = catalog.container(&name.database, &name.container)?.clone();
             catalog.alter_container(&container, |container| {
                 container.annotations.insert(APPLIED.into(), fingerprints.clone().into());

@@ -66,7 +66,8 @@ pub async fn run(request: &Request<'_>, definition: &Definition, current: Option
         );
     }
     let now_micros = request.store.clock().next().micros();
-    let changes = request.store.alter(|catalog| edit(catalog, definition, keyspace, now_micros)).await?;
+    let changes =
+        request.store.alter(request.budget, |catalog| edit(catalog, definition, keyspace, now_micros)).await?;
     if let (Edit::DropColumns { .. }, Some(table), false) = (&definition.edit, stored_table(), changes.is_empty()) {
         rewrite(request, &table).await?;
     }
@@ -88,12 +89,19 @@ pub async fn truncate(request: &Request<'_>, name: &QualifiedName, current: Opti
     match table.storage {
         Storage::View { .. } => refuse!("Cannot TRUNCATE materialized view directly; must truncate base table instead"),
         Storage::System(_) => Err(not_modifiable(&keyspace.name)),
-        _ => request.store.alter(|catalog| Ok(catalog.truncate_container(&table.container).map(drop)?)).await,
+        _ => {
+            request
+                .store
+                .alter(request.budget, |catalog| Ok(catalog.truncate_container(&table.container).map(drop)?))
+                .await
+        }
     }
 }
 
 /// Removes the cells of dropped columns, so that no API sees them.
 async fn rewrite(request: &Request<'_>, table: &Container) -> Result<()> {
+    // The work may outlast any request, so it has a budget of its own.
+    request.budget.caller().check_may_write()?;
     let mut remaining = Some(ByteRange::ALL);
     while let Some(keys) = remaining {
         remaining = request

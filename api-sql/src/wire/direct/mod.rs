@@ -131,11 +131,11 @@ async fn run(adapter: &SqlAdapter, peer: &Peer, Frame { head, payload }: &Frame,
     let code = |at: usize| u16::from_le_bytes([head[at], head[at + 1]]);
     let translated = Translated::new(code(4), code(6), tokens)?;
     let request = translated.request(peer);
-    adapter.authorize(&request).await?;
+    let credential = adapter.authorize(&request).await?;
     if payload.len() > MAX_BODY_BYTES {
         return Err(Error::too_large(format!("A request may take {MAX_BODY_BYTES} bytes.")));
     }
-    Ok(adapter.execute(&request, payload).await)
+    Ok(adapter.execute(&request, credential, payload).await)
 }
 
 fn reply_head(request: &Frame, status: StatusCode, write_tokens: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {

@@ -3,6 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// The version of everything that `docs/disk-format.md` describes.
 const FORMAT: u32 = 1;
@@ -16,6 +17,12 @@ pub enum OpenError {
     NewerFormat { folder: PathBuf, found: u32 },
     #[error("cannot open the data folder {}: {reason}; check its permissions and free space, or restore it from a copy", .folder.display())]
     Unusable { folder: PathBuf, reason: String },
+    #[error("{} is not an Orrery data folder", .0.display())]
+    Absent(PathBuf),
+    #[error("{} already holds a store; choose a new or empty folder", .0.display())]
+    Occupied(PathBuf),
+    #[error("a restore into {} did not finish; run it again, or delete the folder", .0.display())]
+    Unfinished(PathBuf),
 }
 
 /// Holds the folder against other processes until it is dropped.
@@ -26,6 +33,19 @@ pub(super) struct Folder {
 
 impl Folder {
     pub fn hold(path: &Path) -> Result<Folder, OpenError> {
+        let folder = Folder::lock(path)?;
+        if folder.unfinished_file().exists() {
+            return Err(OpenError::Unfinished(path.into()));
+        }
+        folder.check_format().map(|()| folder)
+    }
+
+    pub fn hold_existing(path: &Path) -> Result<Folder, OpenError> {
+        let exists = path.join("FORMAT").exists() || path.join("store").exists();
+        if exists { Folder::hold(path) } else { Err(OpenError::Absent(path.into())) }
+    }
+
+    fn lock(path: &Path) -> Result<Folder, OpenError> {
         let unusable = |error: io::Error| OpenError::Unusable { folder: path.into(), reason: error.to_string() };
         let mut builder = fs::DirBuilder::new();
         #[cfg(unix)]
@@ -38,16 +58,20 @@ impl Folder {
             Err(TryLockError::WouldBlock) => return Err(OpenError::Held(path.into())),
             Err(TryLockError::Error(error)) => return Err(unusable(error)),
         }
-        let folder = Folder { path: path.into(), _lock: lock };
-        match fs::read_to_string(folder.format_file()).map(|text| text.trim().parse()) {
-            Ok(Ok(FORMAT)) if folder.store().is_dir() => {}
-            Ok(Ok(FORMAT)) => return Err(folder.unusable("its folder 'store' is missing")),
-            Ok(Ok(found @ FORMAT..)) => return Err(OpenError::NewerFormat { folder: path.into(), found }),
-            Ok(_) => return Err(folder.unusable("its file FORMAT names no known format")),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => folder.begin_creation().map_err(unusable)?,
-            Err(error) => return Err(unusable(error)),
+        Ok(Folder { path: path.into(), _lock: lock })
+    }
+
+    fn check_format(&self) -> Result<(), OpenError> {
+        match fs::read_to_string(self.format_file()).map(|text| text.trim().parse()) {
+            Ok(Ok(FORMAT)) if self.store().is_dir() => Ok(()),
+            Ok(Ok(FORMAT)) => Err(self.unusable("its folder 'store' is missing")),
+            Ok(Ok(found @ FORMAT..)) => Err(OpenError::NewerFormat { folder: self.path.clone(), found }),
+            Ok(_) => Err(self.unusable("its file FORMAT names no known format")),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                self.begin_creation().map_err(|error| self.unusable(error))
+            }
+            Err(error) => Err(self.unusable(error)),
         }
-        Ok(folder)
     }
 
     pub fn store(&self) -> PathBuf {
@@ -56,6 +80,19 @@ impl Folder {
 
     pub fn runs(&self) -> PathBuf {
         self.path.join("runs")
+    }
+
+    pub fn witness_file(&self) -> PathBuf {
+        self.path.join("ACKNOWLEDGED")
+    }
+
+    /// Whether the disk takes a write and an fsync. It needs no free space.
+    pub fn probe(&self) -> io::Result<()> {
+        super::inspection::rewrite(&self.format_file(), 1)
+    }
+
+    pub fn is_created(&self) -> bool {
+        self.format_file().exists()
     }
 
     pub fn unusable(&self, reason: impl ToString) -> OpenError {
@@ -73,14 +110,18 @@ impl Folder {
         }
         let mut draft = File::create(self.draft_file())?;
         writeln!(draft, "{FORMAT}")?;
-        draft.sync_all()
+        draft.sync_all()?;
+        sync_folder(&self.path)
     }
 
     pub fn finish_creation(&self) -> io::Result<()> {
-        if self.format_file().exists() {
+        if self.is_created() {
             return Ok(());
         }
         fs::create_dir_all(self.runs())?;
+        // The names of the two folders must be durable before the name that vouches for them.
+        sync_folder(&self.store().join("keyspaces"))?;
+        sync_folder(&self.path)?;
         fs::rename(self.draft_file(), self.format_file())?;
         sync_folder(&self.path)?;
         // The folder may be new in its parent, which this user need not be allowed to read.
@@ -94,6 +135,47 @@ impl Folder {
 
     fn draft_file(&self) -> PathBuf {
         self.path.join("FORMAT.draft")
+    }
+
+    fn unfinished_file(&self) -> PathBuf {
+        self.path.join("UNFINISHED")
+    }
+
+    fn remove_store(&self) -> io::Result<()> {
+        let files = [self.format_file(), self.draft_file(), self.witness_file()];
+        files.iter().filter(|file| file.exists()).try_for_each(fs::remove_file)?;
+        [self.store(), self.runs()].iter().filter(|folder| folder.exists()).try_for_each(fs::remove_dir_all)
+    }
+}
+
+/// Marks a folder as half filled, so that a restore that is cut short is never taken for the whole account.
+pub struct Unfinished(Arc<Folder>);
+
+impl Unfinished {
+    pub(super) fn begin(path: &Path) -> Result<Unfinished, OpenError> {
+        let folder = Folder::lock(path)?;
+        let holds_data = folder.is_created() || folder.store().exists() || folder.runs().exists();
+        if holds_data && !folder.unfinished_file().exists() {
+            return Err(OpenError::Occupied(path.into()));
+        }
+        let marked = File::create(folder.unfinished_file()).and_then(|_| sync_folder(path));
+        marked.and_then(|()| folder.remove_store()).map_err(|error| folder.unusable(error))?;
+        folder.check_format().map(|()| Unfinished(Arc::new(folder)))
+    }
+
+    pub(super) fn folder(&self) -> Arc<Folder> {
+        self.0.clone()
+    }
+
+    /// Call it once the store is closed, and all of it durable.
+    pub fn finish(self) -> io::Result<()> {
+        fs::remove_file(self.0.unfinished_file())?;
+        sync_folder(&self.0.path)
+    }
+
+    /// Removes the closed store. The mark stays, so that no server starts on the folder as if it were an empty account.
+    pub fn discard(self) -> io::Result<()> {
+        self.0.remove_store()
     }
 }
 

@@ -8,6 +8,7 @@ use fjall::OwnedWriteBatch;
 use foldhash::HashMap;
 
 use super::cache::Name;
+use super::disk::Disk;
 use super::layout::{self, Block, key_in, meta};
 use super::snapshot::Published;
 use crate::catalog::{CatalogChange, Container, ContainerId, Order};
@@ -45,6 +46,7 @@ impl Touched {
 }
 
 pub(super) struct Group<'a> {
+    disk: &'a Disk,
     /// Reads the state before the group, and becomes the state after it.
     state: &'a mut Published,
     touched: &'a mut Touched,
@@ -65,10 +67,10 @@ struct Written {
 }
 
 impl<'a> Group<'a> {
-    pub fn new(state: &'a mut Published, touched: &'a mut Touched) -> Group<'a> {
-        let batch = state.disk.database.batch();
+    pub fn new(disk: &'a Disk, state: &'a mut Published, touched: &'a mut Touched) -> Group<'a> {
+        let batch = disk.database.batch();
         let (items, marks, containers, blocks) = Default::default();
-        Group { state, touched, batch, items, marks, containers, blocks, bytes: 0, makes_garbage: false }
+        Group { disk, state, touched, batch, items, marks, containers, blocks, bytes: 0, makes_garbage: false }
     }
 
     fn number(&self) -> u64 {
@@ -95,7 +97,7 @@ impl<'a> Group<'a> {
                 let narrowed = Arc::make_mut(&mut self.written(container).stats.shapes);
                 narrowed.narrow(&shapes);
                 let json = to_json(narrowed);
-                self.batch.insert(&self.state.disk.meta, meta::key(meta::SHAPES, container), json);
+                self.batch.insert(&self.disk.meta, meta::key(meta::SHAPES, container), json);
             }
         }
         commit.catalog.into_iter().for_each(|change| self.alter(change));
@@ -119,8 +121,12 @@ impl<'a> Group<'a> {
         }
 
         let snapshot = (&*commit.snapshot as &dyn Any).downcast_ref::<Published>();
-        let seen = snapshot.ok_or_else(|| Error::Invalid("the transaction belongs to another engine".into()))?.group;
-        let cache = &self.state.cache;
+        let snapshot = snapshot.ok_or_else(|| Error::Invalid("the transaction belongs to another engine".into()))?;
+        let (seen, cache) = (snapshot.group, &self.state.cache);
+        // The store has been opened again since the transaction began, and counts its groups afresh.
+        if !Arc::ptr_eq(&snapshot.cache, cache) {
+            return Ok(Some(Outcome::Conflict(None)));
+        }
         let is_as_seen = |name| !commit.read_ahead && cache.is_unwritten_since(name, seen);
         let conflict = |subject| Ok(Some(Outcome::Conflict(Some(subject))));
         for change in &mut commit.changes {
@@ -212,7 +218,7 @@ impl<'a> Group<'a> {
     }
 
     fn store(&mut self, container: &Container, before: Option<&Item>, after: Option<&Item>) {
-        let (id, disk, batch) = (container.id, &self.state.disk, &mut self.batch);
+        let (id, disk, batch) = (container.id, self.disk, &mut self.batch);
         let stays = before.map(Item::order_key) == after.map(Item::order_key);
         if let Some(item) = before {
             // A copy, because the memtable would keep the item's whole block alive.
@@ -243,14 +249,14 @@ impl<'a> Group<'a> {
         let (name, key) = (self.state.cache.name_of(subject), layout::mark_key(subject));
         self.state.cache.mark_written(name, self.number());
         match value.clone() {
-            Some(value) => self.batch.insert(&self.state.disk.keys, &*key, value),
-            None => self.batch.remove(&self.state.disk.keys, &*key),
+            Some(value) => self.batch.insert(&self.disk.keys, &*key, value),
+            None => self.batch.remove(&self.disk.keys, &*key),
         }
         self.marks.insert(name, value);
     }
 
     fn alter(&mut self, change: CatalogChange) {
-        let (catalog, keyspace, batch) = (&change.catalog, &self.state.disk.meta, &mut self.batch);
+        let (catalog, keyspace, batch) = (&change.catalog, &self.disk.meta, &mut self.batch);
         batch.insert(keyspace, meta::ACCOUNT, to_json(catalog.account()));
         for id in change.databases {
             match catalog.database_by_id(id) {
@@ -291,7 +297,7 @@ impl<'a> Group<'a> {
     /// Gives the batch to write, and the memory that the group's index entries take. These are already in the newest
     /// generation, where no reader sees them before the group is published.
     pub fn finish(mut self) -> (OwnedWriteBatch, usize) {
-        let (disk, mut entry_bytes) = (&self.state.disk, 0);
+        let (disk, mut entry_bytes) = (self.disk, 0);
         for ((container, range), block) in self.blocks {
             self.batch.insert(&disk.log, &*layout::block_key(container, range, block.last_lsn), block.bytes);
         }

@@ -3,11 +3,8 @@
 //! Outside `meta` every key starts with its container's id, so creating or dropping a container is one small commit.
 
 use byteview::ByteView;
-use fjall::config::HashRatioPolicy;
-use fjall::{Database, Keyspace, KeyspaceCreateOptions};
 use smallvec::SmallVec;
 
-use super::folder::Folder;
 use crate::bytes::{put_sized, put_varint, take_sized, take_u64, take_varint};
 use crate::catalog::ContainerId;
 use crate::engine::{Change, Stats, Subject, SubjectKind};
@@ -15,59 +12,24 @@ use crate::index::{BY_POSITION, Entries, IndexId};
 use crate::partition::RangeId;
 use crate::{ByteRange, Error, Item, Result, Stamp};
 
-/// Every retained journal is read at start-up.
-const MAX_JOURNAL_BYTES: u64 = 256 << 20;
-
-pub(super) struct Disk {
+/// fjall's keyspaces.
+#[derive(Clone, Copy)]
+pub(super) enum Space {
     /// Order key to item.
-    pub items: Keyspace,
+    Items,
     /// What is only looked up: the numbers of keys, claims and receipts.
-    pub keys: Keyspace,
+    Keys,
     /// The change log, and the versions of items that it superseded.
-    pub log: Keyspace,
-    pub meta: Keyspace,
-    pub database: Database,
-    /// Last, so that the folder is held until fjall has let go of it.
-    pub folder: Folder,
+    Log,
+    Meta,
 }
 
-impl Disk {
-    pub fn open(folder: Folder, memory_bytes: u64) -> Result<Disk, super::OpenError> {
-        let open = || {
-            let database = Database::builder(folder.store())
-                .cache_size(memory_bytes / 4)
-                .max_journaling_size(MAX_JOURNAL_BYTES)
-                .open()?;
-            // fjall fixes these sizes at creation, so they are kept small enough for a later, smaller budget.
-            let keyspace = |name, memtable_bytes: u64, tune: fn(KeyspaceCreateOptions) -> KeyspaceCreateOptions| {
-                let memtable_bytes = memtable_bytes.min(memory_bytes / 16).max(64 << 10);
-                database.keyspace(name, || tune(KeyspaceCreateOptions::default().max_memtable_size(memtable_bytes)))
-            };
-            let for_look_ups =
-                |options: KeyspaceCreateOptions| options.data_block_hash_ratio_policy(HashRatioPolicy::all(1.0));
-            let keyspaces = [
-                keyspace("items", 32 << 20, for_look_ups)?,
-                keyspace("keys", 8 << 20, for_look_ups)?,
-                keyspace("log", 16 << 20, |options| options)?,
-                keyspace("meta", 1 << 20, |options| options)?,
-            ];
-            folder.finish_creation()?;
-            Ok::<_, fjall::Error>((database, keyspaces))
-        };
-        let (database, [items, keys, log, meta]) = open().map_err(|error| folder.unusable(Error::from(error)))?;
-        Ok(Disk { items, keys, log, meta, database, folder })
-    }
+impl Space {
+    pub const ALL: [Space; 4] = [Space::Items, Space::Keys, Space::Log, Space::Meta];
 }
 
-impl From<fjall::Error> for Error {
-    fn from(error: fjall::Error) -> Error {
-        match error {
-            fjall::Error::Io(error) | fjall::Error::Storage(fjall::LsmError::Io(error)) => error.into(),
-            fjall::Error::Poisoned => Error::Unavailable("a write to the disk has failed; restart the server".into()),
-            error => Error::Corrupt(format!("{error:?}")),
-        }
-    }
-}
+/// A key in every keyspace that means nothing.
+pub(super) const ANCHOR: &[u8] = &[0];
 
 pub(super) type DiskKey = SmallVec<[u8; 96]>;
 

@@ -1,40 +1,44 @@
-//! The embedded engine, on fjall. One thread commits ([`committer`]), one does the upkeep ([`janitor`]), and readers
-//! share the snapshot that the committer last published.
+//! The embedded engine, on fjall. One thread commits ([`committer`]), two do the upkeep ([`janitor`], [`reclaimer`]),
+//! and readers share the snapshot that the committer last published.
 
 mod cache;
 mod committer;
+mod disk;
 mod folder;
 mod group;
+mod inspection;
 mod janitor;
+mod keeper;
 mod layout;
+mod offline;
 mod recent;
+mod reclaimer;
 mod recovery;
+mod room;
 mod run_file;
 mod runs;
 mod snapshot;
+mod stored;
+mod witness;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::{Sender, channel};
 use std::thread::{self, JoinHandle};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
-use cache::Cache;
-use committer::{Committer, Request};
+use committer::Request;
 use folder::Folder;
-pub use folder::OpenError;
-use janitor::Janitor;
-use layout::Disk;
+pub use folder::{OpenError, Unfinished};
+use keeper::Keeper;
+pub use offline::Offline;
 use parking_lot::Mutex;
-use runs::Runs;
 use snapshot::Published;
 use tokio::sync::{oneshot, watch};
 
 use super::{Commit, Engine, Outcome, Pending, Snapshot};
 use crate::{Catalog, Clock, Error, Result, RuleCompiler, Stamp};
-
-/// Sorting more than this at once would hold up a query for too long.
-const MAX_GENERATION_BYTES: u64 = 48 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Durability {
@@ -48,8 +52,7 @@ pub enum Durability {
 /// Dropping it without [`Engine::close`] loses nothing, and leaves the next start as much to do as a crash would.
 pub struct Embedded {
     shared: Arc<Shared>,
-    requests: Sender<Request>,
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 struct Shared {
@@ -58,6 +61,8 @@ struct Shared {
     catalog: ArcSwap<Catalog>,
     clock: Clock,
     changed: watch::Sender<()>,
+    requests: Sender<Request>,
+    reopenings: AtomicU64,
 }
 
 impl Shared {
@@ -85,38 +90,42 @@ impl Embedded {
         memory_bytes: u64,
         compilers: &[Arc<dyn RuleCompiler>],
     ) -> Result<Embedded, OpenError> {
-        let disk = Arc::new(Disk::open(Folder::hold(path)?, memory_bytes)?);
-        let runs = Runs::open(disk.clone()).map_err(|error| disk.folder.unusable(error))?;
-        let state = recovery::recover(disk.clone(), &runs, Cache::new(memory_bytes * 2 / 5), compilers);
-        let state = state.map_err(|error| disk.folder.unusable(error))?;
-        let (published, catalog, clock) = Default::default();
-        let shared = Arc::new(Shared { published, catalog, clock, changed: watch::channel(()).0 });
-        shared.clock.observe(state.time);
-        shared.publish(state.clone());
+        Embedded::open_in(Arc::new(Folder::hold(path)?), durability, memory_bytes, compilers)
+    }
 
-        let ((requests, queue), (to_janitor, chores), (reports, from_janitor)) = (channel(), channel(), channel());
-        let generation_bytes = (memory_bytes / 32).min(MAX_GENERATION_BYTES) as usize;
-        let committer = Committer::new(shared.clone(), state, durability, generation_bytes, (to_janitor, from_janitor));
-        let janitor = Janitor::new(shared.clone(), runs, chores, (reports, requests.clone()));
-        let threads = [
-            thread::Builder::new().name("committer".into()).spawn(move || committer.run(&queue)),
-            thread::Builder::new().name("janitor".into()).spawn(move || janitor.run()),
-        ];
-        let threads = threads.into_iter().collect::<Result<_, _>>().map_err(|error| disk.folder.unusable(error))?;
-        Ok(Embedded { shared, requests, threads: Mutex::new(threads) })
+    fn open_in(
+        folder: Arc<Folder>,
+        durability: Durability,
+        memory_bytes: u64,
+        compilers: &[Arc<dyn RuleCompiler>],
+    ) -> Result<Embedded, OpenError> {
+        let ((requests, queue), (published, catalog, clock, reopenings)) = (channel(), Default::default());
+        let changed = watch::channel(()).0;
+        let shared = Arc::new(Shared { published, catalog, clock, changed, requests, reopenings });
+        let compilers = compilers.to_vec();
+        let keeper = Keeper { folder: folder.clone(), durability, memory_bytes, compilers, shared: shared.clone() };
+        let committer = keeper.open().map_err(|error| folder.unusable(error))?;
+        let thread = thread::Builder::new().name("committer".into()).spawn(move || keeper.run(committer, &queue));
+        Ok(Embedded { shared, thread: Mutex::new(Some(thread.map_err(|error| folder.unusable(error))?)) })
+    }
+
+    /// A new store that no server will open until it has been filled, and [`Unfinished::finish`] called.
+    pub fn create_unfinished(
+        path: &Path,
+        memory_bytes: u64,
+        compilers: &[Arc<dyn RuleCompiler>],
+    ) -> Result<(Embedded, Unfinished), OpenError> {
+        let unfinished = Unfinished::begin(path)?;
+        Ok((Embedded::open_in(unfinished.folder(), Durability::Buffered, memory_bytes, compilers)?, unfinished))
     }
 
     /// Gives what stops the threads and waits for them.
     fn stopper(&self) -> impl FnOnce() + Send + 'static {
-        let (shared, requests, threads) =
-            (self.shared.clone(), self.requests.clone(), std::mem::take(&mut *self.threads.lock()));
+        let (shared, thread) = (self.shared.clone(), self.thread.lock().take());
         move || {
-            _ = requests.send(Request::Stop);
-            // The committer comes first: the janitor stops when nothing is published.
-            for thread in threads {
-                _ = thread.join();
-                shared.published.store(None);
-            }
+            _ = shared.requests.send(Request::Stop);
+            thread.into_iter().for_each(|thread| _ = thread.join());
+            shared.published.store(None);
         }
     }
 }
@@ -146,22 +155,37 @@ impl Engine for Embedded {
 
     fn commit(&self, commit: Commit) -> Pending<Result<Outcome>> {
         let (reply, outcome) = oneshot::channel();
-        let queued = self.requests.send(Request::Commit(Box::new(commit), reply)).map_err(|_| closed());
+        let queued = self.shared.requests.send(Request::Commit(Box::new(commit), reply)).map_err(|_| closed());
         Box::pin(async move {
             queued?;
             outcome.await.unwrap_or(Ok(Outcome::Unknown))
         })
     }
 
-    /// An outcome is unknown here only after the disk has failed, and only a restart can tell what reached it.
+    /// An outcome is unknown here only after the disk has failed, and only recovery can tell what reached it.
     fn resolve(&self, _commit: Stamp) -> Pending<Result<Outcome>> {
         Box::pin(async { Ok(Outcome::Unknown) })
     }
 
     fn settle(&self) -> Pending<Result<()>> {
         let (reply, settled) = oneshot::channel();
-        _ = self.requests.send(Request::Settle(reply));
+        _ = self.shared.requests.send(Request::Settle(reply));
         Box::pin(async move { settled.await.unwrap_or_else(|_| Err(closed())) })
+    }
+
+    fn reopenings(&self) -> u64 {
+        self.shared.reopenings.load(SeqCst)
+    }
+
+    /// Settling comes first, because the log is kept for the index entries that are only in memory.
+    fn compact(&self) -> Pending<Result<()>> {
+        let (settled, requests) = (self.settle(), self.shared.requests.clone());
+        Box::pin(async move {
+            settled.await?;
+            let (reply, compacted) = oneshot::channel();
+            _ = requests.send(Request::Compact(reply));
+            compacted.await.unwrap_or_else(|_| Err(closed()))
+        })
     }
 
     fn watch(&self) -> watch::Receiver<()> {

@@ -2,27 +2,27 @@
 
 use std::sync::Arc;
 
-use fjall::Readable;
 use serde::de::DeserializeOwned;
 
 use super::cache::Cache;
-use super::layout::{self, Disk, meta};
+use super::layout::{self, Space, meta};
 use super::runs::Runs;
 use super::snapshot::Published;
+use super::stored::Stored;
 use crate::bytes::take_array;
 use crate::catalog::{Catalog, Container};
 use crate::index::Entries;
 use crate::index::terms::Indexed;
 use crate::{Error, Item, Result, RuleCompiler, Stamp};
 
+/// Without `runs` the snapshot has no index entries.
 pub(super) fn recover(
-    disk: Arc<Disk>,
-    runs: &Runs,
+    stored: Arc<Stored>,
+    runs: Option<&Runs>,
     cache: Cache,
     compilers: &[Arc<dyn RuleCompiler>],
 ) -> Result<Published> {
-    let stored = disk.database.snapshot();
-    let records = |kind| stored.prefix(&disk.meta, kind).map(|record| record.into_inner());
+    let records = |kind| stored.prefix(Space::Meta, kind);
 
     let account = all_json(records(meta::ACCOUNT))?.pop().unwrap_or_default();
     let catalog =
@@ -33,26 +33,16 @@ pub(super) fn recover(
         let container =
             u32::from_be_bytes(take_array(&mut &key[meta::STATS.len()..]).ok_or_else(|| layout::damaged("a key"))?);
         let mut sizes = layout::read_stats(&value)?;
-        if let Some(shapes) = stored.get(&disk.meta, meta::key(meta::SHAPES, container))? {
+        if let Some(shapes) = stored.get(Space::Meta, &meta::key(meta::SHAPES, container))? {
             sizes.shapes = from_json(&shapes)?;
         }
         stats.insert(container, Arc::new(sizes));
     }
 
-    let (time, watermark) =
-        (stored.get(&disk.meta, meta::TIME)?.map_or(Ok(Stamp(0)), |bytes| layout::read_stamp(&bytes))?, runs.watermark);
+    let time = stored.get(Space::Meta, meta::TIME)?.map_or(Ok(Stamp(0)), |bytes| layout::read_stamp(&bytes))?;
+    let (runs, watermark) = runs.map_or((Arc::default(), time), |runs| (runs.files.as_slice().into(), runs.watermark));
     let (catalog, generations, cache) = (Arc::new(catalog), vec![Arc::default()], Arc::new(cache));
-    let state = Published {
-        stored,
-        group: 0,
-        time,
-        catalog,
-        stats,
-        generations,
-        runs: runs.files.as_slice().into(),
-        cache,
-        disk,
-    };
+    let state = Published { stored, group: 0, time, catalog, stats, generations, runs, cache };
     if watermark < time {
         state.catalog.containers().try_for_each(|container| replay(&state, container, watermark))?;
     }
@@ -63,7 +53,7 @@ fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     serde_json::from_slice(bytes).map_err(|error| Error::Corrupt(format!("the catalog is malformed: {error}")))
 }
 
-fn all_json<T: DeserializeOwned>(records: impl Iterator<Item = fjall::Result<fjall::KvPair>>) -> Result<Vec<T>> {
+fn all_json<T: DeserializeOwned>(records: impl Iterator<Item = Result<fjall::KvPair>>) -> Result<Vec<T>> {
     records.map(|record| from_json(&record?.1)).collect()
 }
 

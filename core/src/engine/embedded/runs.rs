@@ -5,11 +5,13 @@
 use std::fs;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use fjall::PersistMode;
 
+use super::disk::Disk;
 use super::folder::sync_folder;
-use super::layout::{self, Disk, meta};
+use super::layout::{self, meta};
 use super::recent::Generation;
 use super::run_file::{RunFile, RunWriter, path_of};
 use crate::bytes::take_array;
@@ -38,14 +40,15 @@ impl Runs {
         let (watermark, ids) = list.as_chunks().0.split_first().ok_or_else(|| layout::damaged("the list of runs"))?;
         let ids: Vec<_> = ids.iter().copied().map(u64::from_be_bytes).collect();
         let folder = disk.folder.runs();
+        let files = ids.iter().map(|id| RunFile::open(&folder, *id).map(Arc::new)).collect::<Result<_>>()?;
         for entry in fs::read_dir(&folder)? {
             let path = entry?.path();
             if !ids.iter().any(|id| path == path_of(&folder, *id)) {
                 fs::remove_file(path)?;
             }
         }
-        let files = ids.iter().map(|id| RunFile::open(&folder, *id).map(Arc::new)).collect::<Result<_>>()?;
         let (watermark, next_id) = (Stamp(u64::from_be_bytes(*watermark)), ids.iter().max().map_or(0, |id| id + 1));
+        disk.watermark.store(watermark.0, SeqCst);
         Ok(Runs { files, watermark, first_free: 0, next_id, disk })
     }
 
@@ -113,7 +116,8 @@ impl Runs {
             [watermark.0].into_iter().chain(files.iter().map(|file| file.id)).flat_map(u64::to_be_bytes).collect();
         let mut batch = self.disk.database.batch().durability(Some(PersistMode::SyncData));
         batch.insert(&self.disk.meta, meta::RUNS, list);
-        batch.commit()?;
+        self.disk.write(batch)?;
+        self.disk.watermark.store(watermark.0, SeqCst);
         (self.files, self.watermark) = (files, watermark);
         // Older snapshots go on reading them through their open handles. One that stays is removed at the next start.
         retired.iter().for_each(|file| _ = fs::remove_file(path_of(&folder, file.id)));

@@ -5,12 +5,12 @@
 use std::sync::Arc;
 
 use byteview::ByteView;
-use fjall::{Guard, Keyspace, Readable};
 
 use super::cache::Cache;
-use super::layout::{self, Block, CONTAINER_BYTES, ChangeRecord, Disk, LogRecord, key_in, read_item};
+use super::layout::{self, Block, CONTAINER_BYTES, ChangeRecord, LogRecord, Space, key_in, read_item};
 use super::recent::Generation;
 use super::run_file::RunFile;
+use super::stored::Stored;
 use crate::catalog::{Catalog, Container, ContainerId, Order};
 use crate::engine::merge::merge;
 use crate::engine::{LogEntry, LoggedChange, Scan, Snapshot, Stats, Subject, SubjectKind};
@@ -21,7 +21,7 @@ use crate::{ByteRange, Error, Item, Key, Result, Stamp};
 
 #[derive(Clone)]
 pub(super) struct Published {
-    pub stored: fjall::Snapshot,
+    pub stored: Arc<Stored>,
     /// The number of the last group of commits in it, counted from start-up.
     pub group: u64,
     pub time: Stamp,
@@ -32,28 +32,25 @@ pub(super) struct Published {
     /// The oldest first.
     pub runs: Arc<[Arc<RunFile>]>,
     pub cache: Arc<Cache>,
-    pub disk: Arc<Disk>,
 }
 
 impl Published {
     pub fn item_at(&self, container: ContainerId, order_key: &[u8]) -> Result<Option<Item>> {
-        self.stored.get(&self.disk.items, key_in(container, &[order_key]))?.map(read_item).transpose()
+        self.stored.get(Space::Items, &key_in(container, &[order_key]))?.map(read_item).transpose()
     }
 
     pub fn item_by_key(&self, container: &Container, key: &[u8]) -> Result<Option<Item>> {
         if container.order != Order::Insertion {
             return self.item_at(container.id, key);
         }
-        let Some(number) = self.stored.get(&self.disk.keys, layout::number_key(container.id, key))? else {
+        let Some(number) = self.stored.get(Space::Keys, &layout::number_key(container.id, key))? else {
             return Ok(None);
         };
         self.item_at(container.id, &number)?.map(Some).ok_or_else(|| Error::Corrupt("a key has no item".into()))
     }
 
     pub fn superseded(&self, container: ContainerId, version: Stamp) -> Result<Item> {
-        read_item(
-            self.stored.get(&self.disk.log, layout::superseded_key(container, version))?.ok_or(Error::LogTrimmed)?,
-        )
+        read_item(self.stored.get(Space::Log, &layout::superseded_key(container, version))?.ok_or(Error::LogTrimmed)?)
     }
 
     pub fn blocks(
@@ -63,13 +60,8 @@ impl Published {
         after_lsn: u64,
         reverse: bool,
     ) -> impl Iterator<Item = Result<Vec<LogRecord>>> + use<> {
-        let blocks = self.read(&self.disk.log, &layout::blocks_after(container, range, after_lsn), reverse);
-        blocks.map(|block| Block::read(&block.value()?))
-    }
-
-    pub fn read(&self, keyspace: &Keyspace, keys: &ByteRange, reverse: bool) -> impl Iterator<Item = Guard> + use<> {
-        let mut found = (!keys.is_empty()).then(|| self.stored.range::<&[u8], _>(keyspace, keys.bounds()));
-        std::iter::from_fn(move || if reverse { found.as_mut()?.next_back() } else { found.as_mut()?.next() })
+        let blocks = self.stored.range(Space::Log, &layout::blocks_after(container, range, after_lsn), reverse);
+        blocks.map(|block| Block::read(&block?.1))
     }
 
     fn logged_change(&self, container: ContainerId, change: ChangeRecord) -> Result<LoggedChange> {
@@ -109,8 +101,8 @@ impl Snapshot for Published {
     }
 
     fn scan(self: Arc<Self>, container: &Container, order_keys: &ByteRange, reverse: bool) -> Scan<Item> {
-        let items = self.read(&self.disk.items, &layout::range_in(container.id, order_keys), reverse);
-        Box::new(items.map(|item| read_item(item.value()?)))
+        let items = self.stored.range(Space::Items, &layout::range_in(container.id, order_keys), reverse);
+        Box::new(items.map(|item| read_item(item?.1)))
     }
 
     fn entries(self: Arc<Self>, container: &Container, keys: &ByteRange, reverse: bool) -> Scan<Entry> {
@@ -135,7 +127,7 @@ impl Snapshot for Published {
     }
 
     fn mark(&self, subject: &Subject) -> Result<Option<ByteView>> {
-        Ok(self.stored.get(&self.disk.keys, layout::mark_key(subject))?.map(ByteView::from))
+        Ok(self.stored.get(Space::Keys, &layout::mark_key(subject))?.map(ByteView::from))
     }
 
     fn log(self: Arc<Self>, container: &Container, range: RangeId, after_lsn: u64) -> Scan<LogEntry> {

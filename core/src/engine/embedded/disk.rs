@@ -1,0 +1,134 @@
+//! The open fjall database. Only the engine's own threads hold it; readers get [`super::stored`] snapshots.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use fjall::config::HashRatioPolicy;
+use fjall::{AbstractTree, AnyTree, Database, Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode};
+
+use super::folder::Folder;
+use super::layout::{self, Space, meta};
+use super::stored::Snapshots;
+use super::{inspection, witness};
+use crate::{Error, Result, Stamp};
+
+/// Every retained journal is read at start-up.
+const MAX_JOURNAL_BYTES: u64 = 256 << 20;
+/// At one more sealed memtable, or four more runs, fjall makes a writer wait, and for ever if its workers have failed.
+const MAX_SEALED_MEMTABLES: usize = 3;
+const MAX_FIRST_LEVEL_RUNS: usize = 26;
+const PAUSE: Duration = Duration::from_millis(2);
+
+pub(super) struct Disk {
+    pub items: Keyspace,
+    pub keys: Keyspace,
+    pub log: Keyspace,
+    pub meta: Keyspace,
+    pub database: Database,
+    /// The stamp up to which index entries are in run files. Recovery needs the log from there on.
+    pub watermark: AtomicU64,
+    memory_bytes: u64,
+    /// Last, so that the folder is held until fjall has let go of it.
+    pub folder: Arc<Folder>,
+}
+
+impl Disk {
+    pub fn open(folder: Arc<Folder>, memory_bytes: u64) -> Result<Disk> {
+        let acknowledged = witness::read(&folder);
+        if folder.is_created() {
+            inspection::prepare(&folder.store(), acknowledged)?;
+        }
+        // With one worker, a long compaction would hold up every flush.
+        let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+        let database = Database::builder(folder.store())
+            .cache_size(memory_bytes / 4)
+            .max_journaling_size(MAX_JOURNAL_BYTES)
+            .worker_threads(workers)
+            .open()?;
+        // fjall fixes these sizes at creation, so they are kept small enough for a later, smaller budget.
+        let keyspace = |name, memtable_bytes: u64, tune: fn(KeyspaceCreateOptions) -> KeyspaceCreateOptions| {
+            if folder.is_created() && !database.keyspace_exists(name) {
+                return Err(Error::Corrupt(format!("the keyspace '{name}' is missing")));
+            }
+            let memtable_bytes = memtable_bytes.min(memory_bytes / 16).max(64 << 10);
+            Ok(database.keyspace(name, || tune(KeyspaceCreateOptions::default().max_memtable_size(memtable_bytes)))?)
+        };
+        let for_look_ups =
+            |options: KeyspaceCreateOptions| options.data_block_hash_ratio_policy(HashRatioPolicy::all(1.0));
+        let items = keyspace("items", 32 << 20, for_look_ups)?;
+        let keys = keyspace("keys", 8 << 20, for_look_ups)?;
+        let log = keyspace("log", 16 << 20, |options| options)?;
+        let meta = keyspace("meta", 1 << 20, |options| options)?;
+        folder.finish_creation()?;
+
+        let last_commit = meta.get(meta::TIME)?.map_or(Ok(Stamp(0)), |bytes| layout::read_stamp(&bytes))?;
+        if acknowledged.is_some_and(|acknowledged| last_commit < acknowledged) {
+            return Err(witness::writes_are_missing());
+        }
+        Ok(Disk { items, keys, log, meta, database, watermark: 0.into(), memory_bytes, folder })
+    }
+
+    pub fn keyspace(&self, space: Space) -> &Keyspace {
+        match space {
+            Space::Items => &self.items,
+            Space::Keys => &self.keys,
+            Space::Log => &self.log,
+            Space::Meta => &self.meta,
+        }
+    }
+
+    pub fn keyspaces(&self) -> [&Keyspace; 4] {
+        Space::ALL.map(|space| self.keyspace(space))
+    }
+
+    pub fn snapshots(&self) -> Snapshots {
+        let tree = |keyspace: &Keyspace| match &keyspace.tree {
+            AnyTree::Standard(tree) => tree.clone(),
+            AnyTree::Blob(_) => unreachable!("no keyspace keeps its values apart"),
+        };
+        Snapshots::new(self.keyspaces().map(tree), self.memory_bytes / 8)
+    }
+
+    /// Fails once any write to the disk has failed, one of fjall's own too.
+    pub fn check_health(&self) -> Result<()> {
+        Ok(self.database.persist(PersistMode::Buffer)?)
+    }
+
+    /// Waits until fjall can take a batch without making its writer wait.
+    pub fn wait_for_turn(&self) -> Result<()> {
+        self.wait_while(|keyspace| {
+            keyspace.sealed_memtable_count() >= MAX_SEALED_MEMTABLES
+                || keyspace.tree.l0_run_count() >= MAX_FIRST_LEVEL_RUNS
+        })
+    }
+
+    pub fn wait_while(&self, is_busy: impl Fn(&Keyspace) -> bool) -> Result<()> {
+        while self.keyspaces().into_iter().any(&is_busy) {
+            self.check_health()?;
+            std::thread::sleep(PAUSE);
+        }
+        Ok(())
+    }
+
+    pub fn write(&self, batch: OwnedWriteBatch) -> Result<()> {
+        self.wait_for_turn()?;
+        Ok(batch.commit()?)
+    }
+}
+
+impl From<fjall::Error> for Error {
+    fn from(error: fjall::Error) -> Error {
+        match error {
+            fjall::Error::Io(error) | fjall::Error::Storage(fjall::LsmError::Io(error)) => error.into(),
+            fjall::Error::Poisoned => Error::Unavailable("a write to the disk has failed".into()),
+            error => Error::Corrupt(format!("{error:?}")),
+        }
+    }
+}
+
+impl From<fjall::LsmError> for Error {
+    fn from(error: fjall::LsmError) -> Error {
+        fjall::Error::Storage(error).into()
+    }
+}

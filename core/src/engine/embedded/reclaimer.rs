@@ -1,0 +1,274 @@
+//! The thread that gives space back: it removes dropped data, trims the log, and compacts what is mostly dead.
+//!
+//! fjall compacts only as new writes arrive, so by itself a store that has been emptied would stay large.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use fjall::{AbstractTree, Keyspace};
+use tokio::sync::oneshot;
+
+use super::Shared;
+use super::committer::Request;
+use super::disk::Disk;
+use super::layout::{self, CONTAINER_BYTES, Space, key_in, meta};
+use super::room::Room;
+use super::snapshot::Published;
+use crate::catalog::{Container, ContainerId};
+use crate::engine::{Commit, Condition, Subject, SubjectKind};
+use crate::partition::RangeId;
+use crate::{ByteRange, Error, Result, Stamp};
+
+const INTERVAL: Duration = Duration::from_secs(60);
+const PAUSE: Duration = Duration::from_millis(10);
+const REMOVAL_BATCH_KEYS: usize = 10_000;
+const LEAST_COMPACTED_BYTES: u64 = 1 << 20;
+
+pub(super) enum Errand {
+    CollectGarbage,
+    /// However little there is to gain.
+    Compact(oneshot::Sender<Result<()>>),
+}
+
+#[derive(Default)]
+struct Flags {
+    is_stopping: AtomicBool,
+    is_compacting: AtomicBool,
+}
+
+pub(super) struct ReclaimerHandle {
+    errands: Sender<Errand>,
+    flags: Arc<Flags>,
+    thread: JoinHandle<()>,
+}
+
+impl ReclaimerHandle {
+    pub fn send(&self, errand: Errand) {
+        _ = self.errands.send(errand);
+    }
+
+    /// fjall cannot cut a compaction short. One that is left running holds the folder until the process ends.
+    pub fn stop(self, waits_for_compaction: bool) {
+        const PATIENCE: Duration = Duration::from_secs(2);
+        let (ReclaimerHandle { errands, flags, thread }, started) = (self, Instant::now());
+        flags.is_stopping.store(true, SeqCst);
+        drop(errands);
+        while !waits_for_compaction && flags.is_compacting.load(SeqCst) {
+            if started.elapsed() > PATIENCE {
+                return;
+            }
+            thread::sleep(PAUSE);
+        }
+        _ = thread.join();
+    }
+}
+
+pub(super) struct Reclaimer {
+    shared: Arc<Shared>,
+    disk: Arc<Disk>,
+    flags: Arc<Flags>,
+    /// Up to where each log has been trimmed, so that the next trim need not walk over its tombstones.
+    trimmed: foldhash::HashMap<(ContainerId, RangeId), u64>,
+}
+
+impl Reclaimer {
+    pub fn start(shared: Arc<Shared>, disk: Arc<Disk>) -> Result<ReclaimerHandle> {
+        let ((errands, queue), flags) = (channel(), Arc::<Flags>::default());
+        let reclaimer = Reclaimer { shared, disk, flags: flags.clone(), trimmed: Default::default() };
+        let thread = thread::Builder::new().name("reclaimer".into()).spawn(move || reclaimer.run(&queue))?;
+        Ok(ReclaimerHandle { errands, flags, thread })
+    }
+
+    fn run(mut self, errands: &Receiver<Errand>) {
+        let mut next_round = Instant::now();
+        loop {
+            let outcome = match errands.recv_timeout(next_round.saturating_duration_since(Instant::now())) {
+                Ok(Errand::CollectGarbage) => self.collect_garbage().and_then(|()| self.compact(false)),
+                Ok(Errand::Compact(reply)) => {
+                    _ = reply.send(self.round(true));
+                    Ok(())
+                }
+                Err(RecvTimeoutError::Timeout) => {
+                    next_round = Instant::now() + INTERVAL;
+                    self.round(false)
+                }
+                Err(RecvTimeoutError::Disconnected) => return,
+            };
+            if let Some(error) = outcome.err().filter(|_| !self.flags.is_stopping.load(SeqCst)) {
+                tracing::warn!(%error, "space could not be given back, and will be tried again");
+            }
+        }
+    }
+
+    fn round(&mut self, is_forced: bool) -> Result<()> {
+        self.collect_garbage()?;
+        self.trim_logs()?;
+        self.expire_receipts()?;
+        self.compact(is_forced)
+    }
+
+    fn state(&self) -> Result<Arc<Published>> {
+        if self.flags.is_stopping.load(SeqCst) { Err(Error::Cancelled) } else { self.shared.published() }
+    }
+
+    /// Index entries are not removed here: merges leave them out.
+    fn collect_garbage(&mut self) -> Result<()> {
+        let markers = self.disk.meta.prefix(meta::GARBAGE).map(|marker| marker.key());
+        for marker in markers.collect::<Result<Vec<_>, _>>()? {
+            match marker[meta::GARBAGE.len()..].split_at(CONTAINER_BYTES) {
+                (container, []) => [&self.disk.items, &self.disk.keys, &self.disk.log]
+                    .into_iter()
+                    .try_for_each(|keyspace| self.remove_all(keyspace, container))?,
+                (container, index) => self.remove_all(&self.disk.keys, &[container, b"u", index].concat())?,
+            }
+            let mut batch = self.disk.database.batch();
+            batch.remove(&self.disk.meta, marker);
+            self.disk.write(batch)?;
+        }
+        Ok(())
+    }
+
+    /// Nobody writes under the prefix any more, so this reads fjall's latest state and needs no snapshot.
+    fn remove_all(&self, keyspace: &Keyspace, prefix: &[u8]) -> Result<()> {
+        let mut rest = ByteRange::prefix(prefix);
+        let is_inside = |table: &lsm_tree::Table| {
+            let keys = &table.metadata.key_range;
+            keys.min().starts_with(prefix) && keys.max().starts_with(prefix)
+        };
+        if keyspace.tree.current_version().iter_tables().any(is_inside) {
+            // Whole files go without a write, which counts on a full disk. After a flush no journal can bring them back.
+            self.flush()?;
+            self.uninterrupted(|| Ok(keyspace.tree.drop_range::<&[u8], _>(rest.bounds())?))?;
+            self.flush()?;
+        }
+        loop {
+            self.state()?;
+            let mut batch = self.disk.database.batch();
+            for found in keyspace.range::<&[u8], _>(rest.bounds()).take(REMOVAL_BATCH_KEYS) {
+                let key = found.key()?;
+                rest.start = [&key, &[0][..]].concat();
+                batch.remove(keyspace, &*key);
+            }
+            let is_last = batch.len() < REMOVAL_BATCH_KEYS;
+            self.disk.write(batch)?;
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+
+    fn trim_logs(&mut self) -> Result<()> {
+        let (catalog, stats) = self.state().map(|state| (state.catalog.clone(), state.stats.clone()))?;
+        self.trimmed.retain(|(container, _), _| stats.contains_key(container));
+        let (now, watermark) = (self.shared.clock.now(), Stamp(self.disk.watermark.load(SeqCst)));
+        for container in catalog.containers() {
+            let until = container.history_start(now).min(watermark);
+            for (range, _) in stats.get(&container.id).iter().flat_map(|stats| &stats.heads) {
+                while self.trim_some(container, *range, until)? {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether there may be more to trim.
+    fn trim_some(&mut self, container: &Container, range: RangeId, until: Stamp) -> Result<bool> {
+        let mut trimmed = self.trimmed.get(&(container.id, range)).copied().unwrap_or(0);
+        let (log, mut batch) = (&self.disk.log, self.disk.database.batch());
+        for block in self.state()?.blocks(container.id, range, trimmed, false) {
+            let records = block?;
+            let Some(last) = records.last().filter(|last| last.time <= until && batch.len() < REMOVAL_BATCH_KEYS)
+            else {
+                break;
+            };
+            batch.remove(log, &*layout::block_key(container.id, range, last.lsn));
+            for version in records.iter().flat_map(|record| &record.changes).filter_map(|change| change.before) {
+                batch.remove(log, &*layout::superseded_key(container.id, version));
+            }
+            trimmed = last.lsn;
+        }
+        let was_full = batch.len() >= REMOVAL_BATCH_KEYS;
+        self.disk.write(batch)?;
+        self.trimmed.insert((container.id, range), trimmed);
+        Ok(was_full)
+    }
+
+    /// Goes through the committer, since a token may be used again at any moment. A conflict leaves it for next time.
+    fn expire_receipts(&mut self) -> Result<()> {
+        let state = self.state()?;
+        let (now, prefix) = (Stamp::at(self.shared.clock.now()), key_in(0, &[b"r"]));
+        let mut receipts = state.stored.prefix(Space::Keys, &prefix).peekable();
+        while receipts.peek().is_some() {
+            let mut commit = Commit::empty(self.shared.clock.next(), state.clone());
+            for receipt in receipts.by_ref().take(REMOVAL_BATCH_KEYS) {
+                let (key, value) = receipt?;
+                if layout::read_stamp(&value)? < now {
+                    let subject = Subject::new(SubjectKind::Receipt, 0, &key[prefix.len()..]);
+                    commit.conditions.push(Condition::Mark(subject.clone(), Some(value.into())));
+                    commit.marks.push((subject, None));
+                }
+            }
+            if !commit.marks.is_empty() {
+                _ = self.shared.requests.send(Request::Commit(Box::new(commit), oneshot::channel().0));
+            }
+            self.state()?;
+        }
+        Ok(())
+    }
+
+    /// Rewrites each keyspace in which a third of the values have been deleted. Its cost is repaid by the deletes.
+    fn compact(&self, is_forced: bool) -> Result<()> {
+        let is_much_of = |keyspace: &Keyspace, entries: u64| {
+            is_forced
+                || keyspace.disk_space() >= LEAST_COMPACTED_BYTES && entries * 4 >= keyspace.approximate_len() as u64
+        };
+        let large = [&self.disk.items, &self.disk.keys, &self.disk.log];
+        // Tombstones can be counted only once they are in files.
+        let may_be_due = |keyspace: &&Keyspace| {
+            is_much_of(keyspace, keyspace.tree.tombstone_count() + keyspace.tree.active_memtable().len() as u64)
+        };
+        if !large.iter().any(may_be_due) {
+            return Ok(());
+        }
+        self.flush()?;
+        for keyspace in large.into_iter().filter(|keyspace| is_much_of(keyspace, keyspace.tree.tombstone_count())) {
+            let (entries, before_bytes) = (keyspace.approximate_len().max(1) as f64, keyspace.disk_space());
+            let live_share = (1.0 - 2.0 * keyspace.tree.tombstone_count() as f64 / entries).max(0.0);
+            let mut room = Room::new(self.disk.folder.store());
+            room.look(Instant::now());
+            if !room.fits((before_bytes as f64 * live_share) as u64) {
+                return Err(Error::Unavailable("the disk has no room for a compacted copy of the data".into()));
+            }
+            self.uninterrupted(|| Ok(keyspace.major_compact()?))?;
+            self.flush()?;
+            let (name, after_bytes): (&str, _) = (keyspace.name(), keyspace.disk_space());
+            tracing::debug!(keyspace = name, before_bytes, after_bytes, "compacted");
+        }
+        Ok(())
+    }
+
+    fn uninterrupted(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.flags.is_compacting.store(true, SeqCst);
+        let outcome = self.state().map(drop).and_then(|()| work());
+        self.flags.is_compacting.store(false, SeqCst);
+        outcome
+    }
+
+    /// Writes out the memtables, which is also when fjall deletes the journals and files that nobody reads any more.
+    fn flush(&self) -> Result<()> {
+        // fjall keeps a journal until each keyspace has a file with a later write, so none may be left without one.
+        let mut batch = self.disk.database.batch();
+        self.disk.keyspaces().into_iter().for_each(|keyspace| batch.insert(keyspace, layout::ANCHOR, []));
+        self.disk.write(batch)?;
+
+        let (reply, renewed) = channel();
+        _ = self.shared.requests.send(Request::Renew(reply));
+        while renewed.recv_timeout(PAUSE) == Err(RecvTimeoutError::Timeout) {
+            self.state()?;
+        }
+        self.disk.keyspaces().into_iter().try_for_each(|keyspace| keyspace.rotate_memtable().map(drop))?;
+        self.disk.wait_while(|keyspace| keyspace.sealed_memtable_count() > 0)
+    }
+}
