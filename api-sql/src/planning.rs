@@ -65,19 +65,23 @@ pub fn each_document(
     Ok(())
 }
 
-/// The bytes and index terms that a write of each document is charged for, under this indexing policy.
-pub fn measure(policy: Option<&Json>, documents: impl Iterator<Item = String>) -> Result<Vec<(usize, usize)>, String> {
+/// The bytes and index terms that a write of each document is charged for, under this partition key and indexing policy.
+pub fn measure(
+    key: Json,
+    policy: Option<&Json>,
+    documents: impl Iterator<Item = String>,
+) -> Result<Vec<(usize, usize)>, String> {
     let mut policy = policy.cloned().unwrap_or_else(|| json!({}));
     // These need a second policy to be valid, and add no terms.
     policy.as_object_mut().map(|policy| policy.remove("vectorIndexes"));
-    let properties = [("indexingPolicy", policy), ("partitionKey", json!({"paths": ["/id"], "version": 2}))];
+    let properties = [("indexingPolicy", policy), ("partitionKey", key)];
     let define = || {
         let definition = Definition::new(properties.into_iter().map(|(name, value)| (name.into(), value)).collect())?;
         let mut container = definition.create("samples")?;
         container.compile(&SqlAdapter::compilers())?;
         Ok::<_, Error>(container)
     };
-    let container = define().map_err(|error| format!("the indexing policy: {}", message(error)))?;
+    let container = define().map_err(|error| format!("the container: {}", message(error)))?;
     let size = |text: &str| Ok::<_, Error>(charge::measure(&container, read_body(text.as_bytes())?.record())?);
     let numbered =
         |(at, text): (usize, String)| size(&text).map_err(|error| format!("sample {}: {}", at + 1, message(error)));

@@ -110,7 +110,7 @@ def test_a_broken_copy_resumes_with_the_changes_since(account, target, name, cop
     with Relay(account.url, interfere) as relay:
         source = Account(relay.url, account.key)
         assert "again to resume" in copy("--no-throughput", source=source, status=1).stderr
-        assert account.key not in (tmp_path / "orrery-copy.json").read_text()
+        assert account.key not in next(tmp_path.glob("orrery-copy-*.json")).read_text()
         account.rest.load(link, [{"id": "1", "changed": True}])
         account.rest.expect("DELETE", f"{link}/docs/2", headers=key("2"))
         is_broken = False
@@ -142,7 +142,7 @@ def test_following_applies_writes_and_deletions_across_a_split(account, target, 
         account.rest.load(link, items)
         account.rest.expect("DELETE", f"{link}/docs/old", headers=key("é"))
         eventually(lambda: by_id(target.items(name)) == by_id(items))
-    assert len(json.loads((tmp_path / "orrery-copy.json").read_text())["containers"][name]["positions"]) > 1
+    assert len(json.loads(next(tmp_path.glob("orrery-copy-*.json")).read_text())["containers"][name]["positions"]) > 1
 
 
 def test_a_source_without_the_full_feed_is_followed_without_deletions(account, target, name, tmp_path):

@@ -25,7 +25,7 @@ SAME = {
     "tabs.txt": SEMICOLONS.replace(";", "\t"),
     "decimal-comma.csv": SEMICOLONS.replace(".", ",").replace("1234", "1.234"),
     "thousands.csv": CSV.replace("1234.75", '"1,234.75"'),
-    "spaces.csv": CSV.replace(",", " , ").replace("Ann , ", "Ann, "),
+    "spaces.csv": CSV.replace(",", " , ").replace("Ann ,  ", "Ann, "),
     "empty-rows.csv": CSV.replace("\n2", "\n\n  \n,,,,\n2") + ",,,,\n\n",
     "last-separator.csv": CSV.replace("\n", ",\n"),
     "title.csv": "Shops, by name\n\n" + CSV,
@@ -49,6 +49,7 @@ REFUSED = {
     "open-quote.csv": (CSV.replace('B"', "B"), "line 3: a quote is not closed"),
     "same-names.csv": (CSV.replace("zip", "name"), "line 1: two columns are named 'name'"),
     "units.csv": ("id,weight,height\n,kg,cm\n1,2,3\n2,3,4\n", "line 2: this row has words"),
+    "one-unit.csv": ("id,weight\n,kg\n1,2\n2,3\n", "line 2: this row has words"),
     "ambiguous.csv": ("id;weight\n1;1.234\n", "line 2: '1.234' in column 'weight' can be read in more than one way"),
     "typed.csv": ("id,age:int\n1,4\n2,old\n", "line 3: 'old' in column 'age' is not a whole number"),
     "fenced.csv": (f"```csv\n{CSV}```\n", "line 6: this is a Markdown code fence"),
@@ -97,10 +98,18 @@ def test_an_option_or_a_heading_settles_a_doubt(account, name, tmp_path, content
     assert account.items(name) == [{"id": "1", "weight": weight}]
 
 
-def test_one_word_among_numbers_makes_text_and_a_note(account, name, tmp_path):
-    result = account("import", save(tmp_path, "file.csv", "id,price\n1,4\n2,5\n3,n/a\n"), name)
-    assert "'n/a' on line 4" in result.stderr
-    assert [item["price"] for item in account.items(name)] == ["4", "5", "n/a"]
+@pytest.mark.parametrize(
+    "cells, note",
+    [
+        (["4", "5", "n/a"], "'n/a' on line 4 is not a plain number"),
+        (["$4.50", "$5"], "'$4.50' on line 2 has a unit"),
+        (["01/02/2024", "31/01/2024"], "'01/02/2024' on line 2 is not an ISO date"),
+    ],
+)
+def test_what_only_looks_like_numbers_or_dates_stays_text_with_a_note(account, name, tmp_path, cells, note):
+    content = "id,value\n" + "".join(f"{number},{cell}\n" for number, cell in enumerate(cells))
+    assert note in account("import", save(tmp_path, "file.csv", content), name).stderr
+    assert [item["value"] for item in account.items(name)] == cells
 
 
 def test_items_and_characters_may_straddle_the_readers_blocks(account, name, tmp_path):

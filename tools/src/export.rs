@@ -1,5 +1,6 @@
 //! `orrery export`: a container into a file.
 
+use std::cell::Cell;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -68,6 +69,8 @@ struct Export<'a> {
     options: &'a Options,
     container: Container,
     file: &'a Path,
+    /// Whether whatever reads standard output has seen enough, which is no failure.
+    is_cut_short: Cell<bool>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -77,28 +80,30 @@ pub fn run(options: &Options) -> Result<()> {
         (container, file) = (file, container);
     }
     let name: Name = container.to_string_lossy().parse()?;
-    let export = Export { options, container: Container::open(&Client::connect(&options.remote)?, &name)?, file };
+    let container = Container::open(&Client::connect(&options.remote)?, &name)?;
+    let export = Export { options, container, file, is_cut_short: Cell::new(false) };
     let mut written = file.display().to_string();
     let items = match options.format.or(Format::of_name(file)).unwrap_or(Format::Jsonl) {
-        Format::Jsonl => export.json(["", "", "\n"], "", "")?,
-        Format::Json => export.json(["\n", ",\n", ""], "[", "\n]\n")?,
-        Format::Csv => export.table()?,
+        Format::Jsonl => export.json(["", "", "\n"], "", ""),
+        Format::Json => export.json(["\n", ",\n", ""], "[", "\n]\n"),
+        Format::Csv => export.table(),
         Format::Graph if file == Path::new("-") => return Err("a graph takes two files, so give a name".into()),
         Format::Graph => {
             let stem = file.file_stem().unwrap_or_default().display();
             let files = ["nodes", "edges"].map(|part| file.with_file_name(format!("{stem}-{part}.csv")));
             written = format!("{} and {}", files[0].display(), files[1].display());
-            export.graph(&files)?
+            export.graph(&files)
         }
     };
     if file == Path::new("-") {
-        return Ok(());
+        return if export.is_cut_short.get() { Ok(()) } else { items.map(drop) };
     }
-    terminal::print(&format!("Exported {} from {name} to {written}.", count(items, "item")))
+    terminal::print(&format!("Exported {} from {name} to {written}.", count(items?, "item")))
 }
 
 impl Export<'_> {
     fn unwritable(&self, error: io::Error) -> String {
+        self.is_cut_short.set(error.kind() == io::ErrorKind::BrokenPipe);
         format!("cannot write {}: {error}", self.file.display())
     }
 

@@ -104,7 +104,8 @@ impl Operation<'_> {
             self.key.ok_or_else(|| Error::bad_request("PartitionKey value must be supplied for this operation."))?;
         let item = match name {
             ItemName::Id(id) => match collection.item_key(key, id)? {
-                Some(key) => reader.get(&collection.container, &key)?,
+                Some(key) if matches!(self.action, Action::Read(_)) => reader.get(&collection.container, &key)?,
+                Some(key) => reader.get_to_change(&collection.container, &key)?,
                 None => None,
             },
             ItemName::Number(_) if key.0.len() != collection.key_paths.len() => return Err(key_mismatch()),

@@ -74,11 +74,16 @@ impl Reader {
     }
 
     pub fn get(&self, container: &Container, key: &Key) -> Result<Option<Item>> {
-        let container = self.catalog().current(container)?;
-        let item = self.stored(container, key)?;
-        let item = item.map_or(Ok(None), |item| self.visible(container, item))?;
+        let item = self.get_to_change(container, key)?;
         self.budget.pay(Work::PointRead { bytes: item.as_ref().map_or(0, Item::size_bytes) });
         Ok(item)
+    }
+
+    /// Like [`Reader::get`], but free: the price of a replacement or a deletion includes finding its item.
+    #[inline]
+    pub fn get_to_change(&self, container: &Container, key: &Key) -> Result<Option<Item>> {
+        let container = self.catalog().current(container)?;
+        self.stored(container, key)?.map_or(Ok(None), |item| self.visible(container, item))
     }
 
     /// For a container in insertion order.

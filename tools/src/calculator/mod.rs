@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::Result;
+use crate::cosmos::Container;
 use crate::files::{Input, Stop};
+use crate::item::Path;
 
 /// More add nothing to an average.
 const MAX_SAMPLES: usize = 10_000;
@@ -34,6 +36,9 @@ pub struct Request {
     pub documents: Vec<Json>,
     #[arg(skip)]
     pub indexing_policy: Option<Json>,
+    /// Up to three paths, with commas between [default: the first sample's first property other than the id]
+    #[arg(long, value_name = "PATH", value_delimiter = ',')]
+    pub partition_key: Vec<String>,
     /// Point reads each second, at the peak, in the busiest region
     #[arg(long, value_name = "PER_SECOND", default_value_t)]
     pub reads: f64,
@@ -85,6 +90,7 @@ impl Default for Request {
         Request {
             documents: Vec::new(),
             indexing_policy: None,
+            partition_key: Vec::new(),
             reads: 0.0,
             creates: 0.0,
             updates: 0.0,
@@ -146,7 +152,7 @@ fn samples(input: &mut Input<'_>) -> Result<Vec<Json>> {
 pub fn estimate(request: &Request) -> Result<Estimate> {
     request.check()?;
     let documents = request.documents.iter().take(MAX_SAMPLES).map(with_text_id);
-    let sizes = planning::measure(request.indexing_policy.as_ref(), documents)?;
+    let sizes = planning::measure(request.key_definition()?, request.indexing_policy.as_ref(), documents)?;
     let mean = |of: &dyn Fn(usize, usize) -> f64| {
         sizes.iter().map(|(bytes, terms)| of(*bytes, *terms)).sum::<f64>() / sizes.len() as f64
     };
@@ -232,6 +238,19 @@ impl Request {
             return Ok(());
         };
         Err(problem.into())
+    }
+
+    /// The index terms of the key are part of a write's price. So it matters how many paths it has, and little which.
+    fn key_definition(&self) -> Result<Json> {
+        let given: Vec<Path> = self.partition_key.iter().map(|path| path.parse()).collect::<Result<_>>()?;
+        let is_fit = |(name, value): &(&String, &Json)| {
+            *name != "id" && !name.starts_with('_') && (value.is_string() || value.is_i64())
+        };
+        let properties = self.documents[0].as_object().into_iter().flatten().filter(is_fit);
+        let likely = properties
+            .map(|(name, _)| Path { steps: vec![name.clone()] })
+            .find(|path| path.to_string().parse().as_ref() == Ok(path));
+        Ok(Container::key_definition(&if given.is_empty() { vec![likely.unwrap_or_else(Path::id)] } else { given }))
     }
 
     fn notes(&self, ru_per_second: f64, partitions: usize) -> Vec<String> {

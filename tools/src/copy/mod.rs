@@ -45,7 +45,7 @@ pub struct Options {
     /// Provision no throughput on the target, so that Orrery does not throttle it
     #[arg(long)]
     no_throughput: bool,
-    /// Where to keep the progress of an unfinished copy [default: orrery-copy.json]
+    /// Where to keep the progress of an unfinished copy [default: orrery-copy-*.json, named after the two sides]
     #[arg(long, value_name = "FILE")]
     state: Option<PathBuf>,
     /// The PEM certificate to trust for the source [default: those that the system trusts]
@@ -98,7 +98,7 @@ pub fn run(options: &Options) -> Result<()> {
     if options.compare {
         return compare::all(&account.containers, &target);
     }
-    let state_path = options.state.clone().unwrap_or_else(|| "orrery-copy.json".into());
+    let state_path = options.state.clone().unwrap_or_else(|| State::default_path(source.url(), target.url()));
     let mut state = State::load(&state_path, source.url(), target.url())?;
     let resumable = |cause| format!("{cause}.\nRun the same command again to resume from {}.", state_path.display());
     let targets = account.recreate(&target, !options.no_throughput)?;

@@ -34,6 +34,10 @@ pub struct State {
 }
 
 impl State {
+    pub fn default_path(from: &str, to: &str) -> PathBuf {
+        format!("orrery-copy-{:08x}.json", xxhash_rust::xxh3::xxh3_64(format!("{from} {to}").as_bytes()) as u32).into()
+    }
+
     pub fn load(path: &Path, from: &str, to: &str) -> Result<State> {
         let fresh = State { from: from.into(), to: to.into(), ..State::default() };
         let state = if path.exists() { read_document(path)? } else { fresh };

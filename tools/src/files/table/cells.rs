@@ -66,6 +66,34 @@ impl Number {
     }
 }
 
+/// Text that a person reads as something more. It is stored as it is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lookalike {
+    /// `$12.50`, `5%` or `3 kg`
+    Amount,
+    /// `31/01/2024` or `31.01.2024`
+    Date,
+}
+
+impl Lookalike {
+    pub fn of(cell: &str) -> Option<Lookalike> {
+        const SIGNS: [char; 6] = ['$', '€', '£', '¥', '₹', '%'];
+        let digits = |part: &str| if part.bytes().all(|byte| byte.is_ascii_digit()) { part.len() } else { 0 };
+        let mut parts = cell.split(' ').next()?.split(['/', '.', '-']).map(digits);
+        if matches!([parts.next(), parts.next(), parts.next(), parts.next()], [Some(1 | 2), Some(1 | 2), Some(4), None])
+        {
+            return Some(Lookalike::Date);
+        }
+        let is_unit = |word: &str| (1..=3).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_alphabetic());
+        let amount = cell
+            .rsplit_once(' ')
+            .filter(|(_, unit)| is_unit(unit))
+            .map_or(cell.trim_matches(SIGNS), |(amount, _)| amount);
+        let is_number = |mark| Number::parse(amount.trim(), mark).is_some();
+        (amount.len() < cell.len() && (is_number(Mark::Point) || is_number(Mark::Comma))).then_some(Lookalike::Amount)
+    }
+}
+
 pub fn boolean(text: &str) -> Option<&'static str> {
     ["true", "false"].into_iter().find(|name| name.eq_ignore_ascii_case(text))
 }

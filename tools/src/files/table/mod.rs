@@ -85,7 +85,7 @@ impl Table {
         }
         let mut table = Table::headed(&row, layout, options)?;
         let mut profiles: Vec<_> = table.columns.iter().map(|_| Profile::default()).collect();
-        let (mut first_line, mut next) = (None, Row::default());
+        let (mut first_row, mut next) = (None, Row::default());
         let mut has_row = rows.read(&mut row)?;
         while has_row {
             has_row = rows.read(&mut next)?;
@@ -94,7 +94,7 @@ impl Table {
                 break;
             }
             table.check_width(&row)?;
-            first_line.get_or_insert(row.line);
+            first_row.get_or_insert_with(|| row.clone());
             for ((profile, column), cell) in profiles.iter_mut().zip(&table.columns).zip(row.cells()) {
                 if !matches!(column.kind, Some(Kind::Text | Kind::Json)) {
                     profile.add(row.line, cell);
@@ -102,7 +102,7 @@ impl Table {
             }
             std::mem::swap(&mut row, &mut next);
         }
-        first_line.into_iter().try_for_each(|line| table.check_first_row(line, &profiles))?;
+        first_row.iter().try_for_each(|row| check_first_row(row, &profiles))?;
         let mut notes = table.settle_types(&profiles, options)?;
         let header_line = layout.header_line;
         notes.extend(layout.skips_rows.then(|| {
@@ -166,17 +166,6 @@ impl Table {
         Err(Stop::At(row.line, cause))
     }
 
-    fn check_first_row(&self, line: u64, profiles: &[Profile]) -> Result<(), Stop> {
-        if profiles.iter().filter(|profile| profile.is_spoiled_only_by(line)).count() < 2 {
-            return Ok(());
-        }
-        let cause = format!(
-            "this row has words where all below it have numbers, like a row of units or a second header; remove it, \
-             or give --header-line {line} if it names the columns"
-        );
-        Err(Stop::At(line, cause))
-    }
-
     fn settle_types(&mut self, profiles: &[Profile], options: &ReadOptions) -> Result<Vec<String>, Stop> {
         let mut proven = profiles.iter().filter_map(Profile::proven_mark);
         let agreed = proven.next().filter(|first| proven.all(|other| other == *first));
@@ -223,4 +212,16 @@ fn is_totals(row: &Row, profiles: &[Profile]) -> bool {
     is_labelled
         && !row.starts_with_quote
         && profiles.iter().zip(row.cells()).any(|(above, cell)| above.adds_up_to(cell))
+}
+
+fn check_first_row(row: &Row, profiles: &[Profile]) -> Result<(), Stop> {
+    let line = row.line;
+    if profiles.iter().filter(|profile| profile.is_spoiled_only_by(line)).count() < row.filled().min(2) {
+        return Ok(());
+    }
+    let cause = format!(
+        "this row has words where all below it have numbers, like a row of units or a second header; remove it, or \
+         give --header-line {line} if it names the columns"
+    );
+    Err(Stop::At(line, cause))
 }

@@ -1,6 +1,6 @@
 //! The type of a column, judged from all its cells. One `007` makes the whole column text.
 
-use super::cells::{Kind, Mark, Number, boolean};
+use super::cells::{Kind, Lookalike, Mark, Number, boolean};
 use crate::files::Stop;
 use crate::item::excerpt;
 
@@ -15,6 +15,8 @@ pub struct Profile {
     readings: [Reading; 2],
     /// The first cell with a point or a comma in it.
     marked: Example,
+    /// What every cell so far resembles.
+    lookalike: Option<Lookalike>,
 }
 
 #[derive(Default)]
@@ -48,6 +50,9 @@ impl Profile {
             return;
         }
         let keep = |example: &mut Example| _ = example.get_or_insert_with(|| (line, excerpt(cell)));
+        if self.filled == 0 || self.lookalike.is_some() {
+            self.lookalike = Lookalike::of(cell).filter(|found| self.lookalike.is_none_or(|so_far| so_far == *found));
+        }
         self.filled += 1;
         self.booleans += u64::from(boolean(cell).is_some());
         if cell.contains(['.', ',']) {
@@ -141,16 +146,22 @@ impl Profile {
         Ok(Some(Mark::Point))
     }
 
-    /// Says why a column of mostly numbers is text, unless the reason is a code such as `007`.
+    /// Says why a column that the user may take for numbers or dates is text, unless the reason is a code such as `007`.
     fn why_text(&self, name: &str, style: Style) -> Option<String> {
         let reading = self.reading(style.known.unwrap_or(Mark::Point));
         let (line, cell) = reading.misfit.as_ref().or(reading.grouped.as_ref())?;
-        (2 * reading.numbers >= self.filled && !is_code(cell)).then(|| {
-            format!(
-                "column '{name}' is read as text, because '{cell}' on line {line} is not a plain number; to have \
-                 its other cells as numbers, mend that one or head the column {name}:json"
-            )
-        })
+        let (fault, remedy) = match self.lookalike {
+            Some(Lookalike::Amount) => ("has a unit", "to have numbers, save the column without it".into()),
+            Some(Lookalike::Date) => {
+                ("is not an ISO date", "dates sort and compare only if written as 2024-01-31".into())
+            }
+            None if 2 * reading.numbers < self.filled || is_code(cell) => return None,
+            None => (
+                "is not a plain number",
+                format!("to have the others as numbers, mend it or head the column {name}:json"),
+            ),
+        };
+        Some(format!("column '{name}' is kept as text, and '{cell}' on line {line} {fault}; {remedy}"))
     }
 }
 
