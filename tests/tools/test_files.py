@@ -89,6 +89,7 @@ def test_a_bad_file_gets_its_line_and_cause_and_makes_nothing(account, name, tmp
         ("id;weight:string\n1;1.234\n", [], "1.234"),
         ("id,weight\n1,½\n".encode("cp1252"), ["--encoding", "windows-1252"], "½"),
         ("group,size\nid,weight\n1,4\n", ["--header-line", "2"], 4),
+        ("id,weight\n1,−4\n", [], -4),
         ("id:weight\n1:4\n", ["--delimiter", ":"], 4),
         ("id,weight:int[]\n1,4;5\n", [], [4, 5]),
     ],

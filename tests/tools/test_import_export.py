@@ -115,6 +115,23 @@ def test_any_other_server_gets_plain_requests_and_may_throttle_them(account, nam
     assert kinds == {"application/json"}
 
 
+def test_https_needs_a_trusted_certificate(server, name):
+    secure, items = Account(f"https://localhost:{server.port('sql')}/", server.key), b'{"id":"1"}\n'
+    assert "cannot reach" in secure("import", "-", name, input=items, status=1).stderr
+    secure("import", "-", name, "--certificate", server.certificate, input=items)
+    assert secure("export", name, "--certificate", server.certificate).stdout == items.decode()
+
+
+def test_a_small_server_takes_large_chunks_in_parts(start_server, tmp_path):
+    server = start_server("--ephemeral", "--memory", "32MB")
+    account, items = (
+        Account(server.ready["sql"], server.key),
+        [{"id": str(n), "a": list(range(150))} for n in range(2000)],
+    )
+    account("import", json_lines(tmp_path / "in.jsonl", items), "db/items")
+    assert by_id(account.items("db/items")) == by_id(items)
+
+
 def test_a_failed_export_leaves_the_old_file(account, name, tmp_path):
     file = json_lines(tmp_path / "data.jsonl", [{"id": "1", "n": 2}])
     account("import", file, name)

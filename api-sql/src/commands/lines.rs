@@ -33,6 +33,8 @@ pub async fn write(call: &Call<'_>, target: &Target) -> Result<Reply> {
     if call.options.if_match().text.or(call.options.if_none_match().text).is_some() {
         return Err(Error::bad_request("A condition on one item cannot go with many lines."));
     }
+    let has_limit = call.store.catalog().provisioned(&target.collection.container).is_some()
+        || call.store.governor().policy().serverless;
     let most_bytes = call.budget.memory_limit_bytes() / 4;
     let text = str::from_utf8(call.body).map_err(Error::invalid)?;
     let lines = || text.lines().map(str::as_bytes).filter(|line| !line.trim_ascii().is_empty());
@@ -40,7 +42,9 @@ pub async fn write(call: &Call<'_>, target: &Target) -> Result<Reply> {
         let mut tally = Tally::default();
         for (at, line) in lines().enumerate() {
             transaction.budget().tick()?;
-            transaction.budget().next_operation();
+            if has_limit {
+                transaction.budget().next_operation();
+            }
             match put(call, target, transaction, line) {
                 Ok(StatusCode::CREATED) => tally.created += 1,
                 Ok(StatusCode::CONFLICT) => tally.kept += 1,

@@ -206,9 +206,12 @@ impl Client {
     }
 }
 
-/// A resource without the properties that its server set.
+/// A resource without the properties that its server set. An emulator shows a policy that was never given as `{}`.
 pub fn without_system_properties(resource: &Json) -> Json {
-    let own = resource.as_object().into_iter().flatten().filter(|(name, _)| !name.starts_with('_'));
+    let is_own = |(name, value): &(&String, &Json)| {
+        !name.starts_with('_') && value.as_object().is_none_or(|policy| !policy.is_empty())
+    };
+    let own = resource.as_object().into_iter().flatten().filter(is_own);
     Json::Object(own.map(|(name, value)| (name.clone(), value.clone())).collect())
 }
 

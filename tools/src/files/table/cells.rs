@@ -29,7 +29,7 @@ pub struct Number {
 impl Number {
     pub fn parse(text: &str, mark: Mark) -> Option<Number> {
         let (mark, other_mark) = if mark == Mark::Point { ('.', ',') } else { (',', '.') };
-        let (sign, unsigned) = text.split_at(usize::from(text.starts_with('-')));
+        let (sign, unsigned) = text.strip_prefix(['-', '−']).map_or(("", text), |unsigned| ("-", unsigned));
         if !unsigned.starts_with(|first: char| first.is_ascii_digit() || first == mark) {
             return None;
         }
