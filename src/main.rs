@@ -3,12 +3,14 @@
 mod apis;
 mod check;
 mod command_line;
+mod copy;
 mod emulator;
 mod folder;
 mod logs;
 mod seed;
 mod serve;
 mod settings;
+mod storage;
 mod throughput;
 mod watchdog;
 
@@ -38,6 +40,9 @@ fn run() -> Result<()> {
     match command_line::parse()? {
         Command::Serve(mut settings) => serve(&mut settings),
         Command::Check(options) => check::run(options),
+        Command::Tool(orrery_tools::Command::Copy(ref options)) if let Some((from, to)) = options.engines()? => {
+            runtime()?.block_on(copy::run(from, to))
+        }
         Command::Tool(tool) => tool.run(),
     }
 }

@@ -12,7 +12,7 @@ use std::{
 use orrery_core::{Durability, Store, StoreOptions};
 use orrery_explorer::Explorer;
 use orrery_net::{
-    Account, Address, Admission, AllowedAddresses, Api, Context, Invitation, Server, Shutdown,
+    Account, Address, Admission, AllowedAddresses, Api, Context, Invitation, Key, Keyring, Server, Shutdown,
     files::{self, Persist},
     tls::Identity,
 };
@@ -22,6 +22,7 @@ use crate::{
     Result, apis, emulator,
     folder::Folder,
     settings::{self, Ports, Settings, Storage},
+    storage::Gateway,
     watchdog::{Watchdog, stop_signal},
 };
 
@@ -36,9 +37,8 @@ pub async fn run(settings: &Settings) -> Result<()> {
     let (listeners, listening) = open_ports(ports)?;
     let folder = Folder::create(&settings.storage)?;
     // The store comes first: it is what keeps a second server out of the folder.
-    let store = open_store(&settings.storage, &folder)?;
+    let (store, keyring) = open_store(settings, &folder).await?;
     store.govern(settings.throughput.policy(settings.storage.ephemeral), &folder.path);
-    let keyring = folder.keyring(access.key()?)?;
     let identity = identity(settings, &folder)?;
     if let Some(path) = &access.certificate_copy {
         std::fs::read(&identity.certificate)
@@ -129,7 +129,28 @@ fn open_ports(ports: &Ports) -> Result<(Vec<TcpListener>, BTreeMap<Api, Address>
     apis::ALL.iter().map(|entry| open(entry.api)).collect()
 }
 
-fn open_store(storage: &Storage, folder: &Folder) -> Result<Store> {
+async fn open_store(Settings { storage, access, .. }: &Settings, folder: &Folder) -> Result<(Store, Keyring)> {
+    let (store, keyring) = match &storage.engine {
+        None => (open_embedded(storage, folder)?, folder.keyring(access.key()?)?),
+        Some(url) => {
+            let gateway = Gateway::connect(url, &storage.standby, true, storage.memory_bytes()?).await?;
+            let key = match access.key()? {
+                Some(given) => given,
+                None => gateway.key(Some(&Key::generate())).await?.ok_or("the database did not keep the key")?,
+            };
+            (gateway.serving(&folder.path), Keyring::derived(key))
+        }
+    };
+    if store.is_half_loaded() {
+        store.close().await;
+        return Err(
+            "a copy or restore into this store was not finished; wait for it, or repeat it into a new one".into()
+        );
+    }
+    Ok((store, keyring))
+}
+
+fn open_embedded(storage: &Storage, folder: &Folder) -> Result<Store> {
     let is_buffered = storage.ephemeral || storage.durability == Some(settings::Durability::Buffered);
     Store::open(StoreOptions {
         path: folder.path.clone(),

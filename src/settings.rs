@@ -50,6 +50,12 @@ pub struct Storage {
     /// A throw-away store for tests: no fsync, gone at exit
     #[arg(long, env = "ORRERY_EPHEMERAL", value_parser = BoolishValueParser::new())]
     pub ephemeral: bool,
+    /// Keep the account in PostgreSQL, which several gateways can share: postgres://USER:PASSWORD@HOST/DATABASE
+    #[arg(long, env = "ORRERY_ENGINE", value_name = "URL", hide_env_values = true)]
+    pub engine: Option<String>,
+    /// With --engine: the streaming standby that serves a read region; repeatable
+    #[arg(long, env = "ORRERY_STANDBY", value_name = "REGION=URL", value_delimiter = ';', hide_env_values = true)]
+    pub standby: Vec<String>,
     /// The budget for caches, buffers and queries, such as 512MB [default: a quarter of the machine or container]
     #[arg(long, env = "ORRERY_MEMORY", value_name = "SIZE")]
     pub memory: Option<ByteSize>,
@@ -156,6 +162,12 @@ impl Settings {
             "--ephemeral keeps nothing, so it cannot go with --data; drop one of them"
         } else if storage.ephemeral && storage.durability == Some(Durability::Sync) {
             "--ephemeral never syncs, so it cannot go with --durability sync; drop one of them"
+        } else if storage.ephemeral && storage.engine.is_some() {
+            "--ephemeral keeps nothing, so it cannot go with --engine; drop one of them"
+        } else if storage.engine.is_some() && storage.durability == Some(Durability::Buffered) {
+            "PostgreSQL syncs every commit, so --engine cannot go with --durability buffered; drop one of them"
+        } else if storage.engine.is_none() && !storage.standby.is_empty() {
+            "a standby is a copy of the database that --engine names; give that too, or drop --standby"
         } else if storage.memory.is_some_and(|memory| memory < LEAST_MEMORY) {
             "--memory must be at least 32MB; give it a unit, as in 512MB or 4GiB"
         } else if access.tls_cert.is_some() != access.tls_key.is_some() {

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from harness import Forwarder, Routes, Server
+from harness.postgres import shared
 
 # The Azure SDKs otherwise ask the cloud's metadata service where they run.
 os.environ["COSMOS_DISABLE_IMDS_ACCESS"] = "true"
@@ -25,12 +26,18 @@ def start_server(tmp_path_factory):
     """`start_server(*flags)` starts a server with a data folder of its own, which the test may kill and restart."""
     with contextlib.ExitStack() as cleanup:
 
-        def start(*flags, env=None):
-            server = Server(tmp_path_factory.mktemp("server"), *flags, env=env).start()
+        def start(*flags, **options):
+            server = Server(tmp_path_factory.mktemp("server"), *flags, **options).start()
             cleanup.callback(server.finish)
             return server
 
         yield start
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """One PostgreSQL for the whole run. Make your own database with `create_database()`."""
+    return shared()
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 //! `frame` starts servers, applies load and reports. Each other module holds one API's client, peers and rows.
 
 mod cassandra;
+mod engine;
 mod frame;
 mod gremlin;
 mod mongo;
@@ -27,6 +28,7 @@ async fn run_all(bench: &Bench) {
     bench.group("cassandra/", cassandra::run).await;
     bench.group("table/", table::run).await;
     bench.group("tools/", tools::run).await;
+    bench.group("engine/", engine::run).await;
 }
 
 // One thread, so that the load generator never takes more than one core from the server.

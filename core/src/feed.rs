@@ -11,6 +11,9 @@ use crate::partition::HashRange;
 use crate::transaction::by_itself;
 use crate::{Error, Item, Reader, Result, Stamp};
 
+/// A position is a log number below this bit, and above it the generation in which that was given out.
+const GENERATION_SHIFT: u32 = 48;
+
 /// What one commit did to the items of one range.
 #[derive(Clone, Debug)]
 pub struct Changes {
@@ -38,6 +41,21 @@ impl Reader {
     /// The range's last log number.
     pub fn head(&self, container: &Container, range: &HashRange) -> Result<u64> {
         Ok(self.stats(container)?.head(range))
+    }
+
+    /// The form in which a log number is given to clients. Until the first failover it is the number itself.
+    pub fn position_of(&self, lsn: u64) -> u64 {
+        (self.snapshot.forks().len() as u64) << GENERATION_SHIFT | lsn
+    }
+
+    /// The number to read after. If a failover has lost commits that the position had passed, it is the last that stayed.
+    pub fn lsn_at(&self, container: &Container, range: &HashRange, position: u64) -> Result<u64> {
+        let lsn = position % (1 << GENERATION_SHIFT);
+        match self.snapshot.forks().get((position >> GENERATION_SHIFT) as usize..) {
+            Some([]) => Ok(lsn),
+            Some([fork, ..]) => Ok(lsn.min(self.lsn_before(container, range, Stamp(fork.0 + 1))?)),
+            None => Err(Error::InvalidPosition),
+        }
     }
 
     /// Every commit to the range after that number. It fails with [`Error::LogTrimmed`] where the log has a gap.

@@ -41,5 +41,5 @@ pub use item::Item;
 pub use key::{Key, Partition};
 pub use rule::{Check, CompiledRule, Rule, RuleCompiler};
 pub use stamp::{Clock, Stamp};
-pub use store::{Store, StoreOptions};
+pub use store::{CopyStage, Loader, Store, StoreOptions};
 pub use transaction::{MAX_ITEM_BYTES, Reader, Transaction};

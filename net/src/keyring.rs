@@ -12,6 +12,7 @@ use std::{
 };
 
 use arc_swap::{ArcSwap, Guard};
+use base64::{Engine, engine::general_purpose::STANDARD};
 use parking_lot::Mutex;
 
 use crate::{
@@ -63,6 +64,8 @@ impl FromStr for KeyName {
 pub enum KeyError {
     #[error("the primary key was given with --key; restart the server with another to change it")]
     Given,
+    #[error("gateways derive their keys from the primary; restart them all with another --key to change them")]
+    Derived,
     #[error("{} holds no key; delete it to get a new one", .0.display())]
     Malformed(PathBuf),
     #[error("cannot keep the key in {}: {}", .0.display(), .1)]
@@ -77,6 +80,7 @@ pub struct Keyring {
     folder: PathBuf,
     persist: Persist,
     is_primary_given: bool,
+    is_derived: bool,
     changing: Mutex<()>,
 }
 
@@ -89,9 +93,24 @@ impl Keyring {
             keys.extend(read(name.file_in(folder))?.map(|key| (name, key.read_only(name.is_read_only()))));
         }
         let (keys, changing) = (ArcSwap::from_pointee(keys), Mutex::default());
-        let keyring = Keyring { keys, folder: folder.to_owned(), persist, is_primary_given, changing };
+        let keyring =
+            Keyring { keys, folder: folder.to_owned(), persist, is_primary_given, is_derived: false, changing };
         keyring.get(KeyName::Primary)?;
         Ok(keyring)
+    }
+
+    /// For gateways, which have no folder in common: the other keys follow from the primary, and none is stored.
+    pub fn derived(primary: Key) -> Keyring {
+        let derive = |name: KeyName| {
+            // No request is signed over such a text, so no signature that was seen is a part of a key.
+            let halves = [1, 2].map(|half| primary.sign(format!("\0key {} {half}", name.as_str()).as_bytes()));
+            let text = STANDARD.encode([halves[0].as_ref(), halves[1].as_ref()].concat());
+            text.parse::<Key>().expect("it is base64").read_only(name.is_read_only())
+        };
+        let mut keys: Keys = KeyName::ALL[1..].iter().map(|name| (*name, derive(*name))).collect();
+        keys.insert(KeyName::Primary, primary);
+        let (keys, folder, changing) = (ArcSwap::from_pointee(keys), PathBuf::new(), Mutex::default());
+        Keyring { keys, folder, persist: Persist::Lazily, is_primary_given: true, is_derived: true, changing }
     }
 
     /// Makes the key if it does not exist yet, and then waits for the disk.
@@ -101,13 +120,13 @@ impl Keyring {
     }
 
     pub fn can_regenerate(&self, name: KeyName) -> bool {
-        name != KeyName::Primary || !self.is_primary_given
+        !self.is_derived && (name != KeyName::Primary || !self.is_primary_given)
     }
 
     /// Returns the key that was replaced.
     pub(crate) fn regenerate(&self, name: KeyName) -> Result<Option<Key>, KeyError> {
         if !self.can_regenerate(name) {
-            return Err(KeyError::Given);
+            return Err(if self.is_derived { KeyError::Derived } else { KeyError::Given });
         }
         let _one_at_a_time = self.changing.lock();
         let old = self.current().get(&name).cloned();

@@ -13,7 +13,7 @@ mod item;
 pub mod remote;
 pub mod seed;
 mod stats;
-mod terminal;
+pub mod terminal;
 mod upkeep;
 
 /// A failure is one line that says what to do.

@@ -45,7 +45,10 @@ pub fn page(
             .chain([&range.id])
             .rev()
             .find_map(|id| positions.iter().find(|position| position.0 == *id));
-        let mut lsn = known.map_or_else(|| first_lsn(reader, container, range, start), |position| Ok(position.1))?;
+        let mut lsn = match known {
+            Some((_, position)) => reader.lsn_at(container, range, *position)?,
+            None => first_lsn(reader, container, range, start)?,
+        };
         // As in Azure, a throttled range adds nothing to the page.
         let items = match reader.latest_versions(container, range, lsn) {
             Err(orrery_core::Error::Throttled { .. }) => None,
@@ -73,7 +76,7 @@ pub fn page(
             }
         }
         state.int(range.id as i32);
-        state.long(lsn as i64);
+        state.long(reader.position_of(lsn) as i64);
     }
     Ok(Rows { paging_state: Some(state), ..page.finish()? })
 }

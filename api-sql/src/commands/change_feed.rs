@@ -89,6 +89,10 @@ pub async fn read(call: &Call<'_>, target: &Target) -> Result<Reply> {
         // A split since the request was routed would hide the changes that went to the children.
         reader.catalog().current(&collection.container)?.range(range.id).ok_or_else(range_gone)?;
         let head = reader.head(&collection.container, range)?;
+        let start = match start {
+            Start::After(position) => Start::After(reader.lsn_at(&collection.container, range, position)?),
+            start => start,
+        };
         let mut page =
             Feed { reader, collection, extent: &extent, range, start, head, page_size, rows: vec![b'['], count: 0 };
         let last = if has_all_versions {
@@ -96,7 +100,7 @@ pub async fn read(call: &Call<'_>, target: &Target) -> Result<Reply> {
         } else {
             page.latest_versions(call.options.feed_format().text.is_some())?
         };
-        let mut reply = page.into_reply()?.with(&header::ETAG, format_args!("\"{last}\""));
+        let mut reply = page.into_reply()?.with(&header::ETAG, format_args!("\"{}\"", reader.position_of(last)));
         call.set_session(&mut reply, collection, &[(range.id, head)]);
         Ok(reply)
     });

@@ -28,7 +28,7 @@ pub struct Options {
     rows: Vec<String>,
     /// The length of one run
     #[arg(long, default_value_t = 3.0)]
-    seconds: f64,
+    pub seconds: f64,
     /// Runs for each server; the median is reported
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     pub runs: u32,

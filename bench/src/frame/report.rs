@@ -13,6 +13,8 @@ pub enum Figure {
     Load(Sample),
     Time(Duration),
     Bytes(u64),
+    /// Of something that is better the fewer there are.
+    Count(f64),
 }
 
 impl Figure {
@@ -22,6 +24,7 @@ impl Figure {
             Figure::Load(sample) => sample.items_per_second,
             Figure::Time(time) => 1.0 / time.as_secs_f64(),
             Figure::Bytes(bytes) => 1.0 / *bytes as f64,
+            Figure::Count(count) => 1.0 / count,
         }
     }
 
@@ -33,6 +36,7 @@ impl Figure {
             }
             Figure::Time(duration) => vec![time(duration)],
             Figure::Bytes(bytes) => vec![megabytes(bytes)],
+            Figure::Count(count) => vec![format!("{count:.1}")],
         };
         cells.resize(6, String::new());
         cells

@@ -112,6 +112,12 @@ impl Server {
         self.wait_for_port().await
     }
 
+    /// Sends SIGQUIT, and waits for the end.
+    pub fn quit(&mut self) -> Result<()> {
+        self.signal(Signal::QUIT)?;
+        Ok(self.process.wait().map(drop)?)
+    }
+
     async fn wait_for_port(&mut self) -> Result<()> {
         while self.connect().await.is_err() {
             if self.process.try_wait()?.is_some() || self.started.elapsed() > START_PATIENCE {

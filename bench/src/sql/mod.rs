@@ -1,7 +1,7 @@
 //! The NoSQL API beside cosmosdb-server and Cosmium. Both keep their data in memory only, and check no key.
 
-mod client;
-mod queries;
+pub mod client;
+pub mod queries;
 
 use std::{cell::Cell, process::Command};
 
@@ -58,7 +58,7 @@ async fn start_servers(bench: &Bench, items: u64) -> Result<Vec<Server>> {
     Ok(servers)
 }
 
-async fn load(server: &Server, items: u64) -> Result<()> {
+pub async fn load(server: &Server, items: u64) -> Result<()> {
     Client::connect(server).await?.create_container().await?;
     let next = Cell::new(0);
     let load_some = async |_| -> Result<()> {

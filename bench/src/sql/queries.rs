@@ -52,14 +52,21 @@ pub async fn beside_peers(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-/// Orrery beside itself: a selective query may take 1.5 times as long in a container ten times the size.
 pub async fn growth(bench: &Bench) -> Result<()> {
+    let start = async |items| {
+        let server = bench.start_orrery("sql", &[]).await?;
+        load(&server, items).await.map(|()| server)
+    };
+    compare_sizes(bench, "sql/growth", start).await
+}
+
+/// Orrery beside itself: a selective query may take 1.5 times as long in a container ten times the size.
+pub async fn compare_sizes(bench: &Bench, name: &str, start: impl AsyncFn(u64) -> Result<Server>) -> Result<()> {
     let sizes = [bench.scaled(LARGE * 10), bench.scaled(LARGE)];
     let mut servers = Vec::new();
     for (items, role) in sizes.into_iter().zip([Role::Orrery, Role::Peer]) {
-        let mut server = bench.start_orrery("sql", &[]).await?;
+        let mut server = start(items).await?;
         (server.name, server.role) = (format!("Orrery, {items} items"), role);
-        load(&server, items).await?;
         servers.push(server);
     }
     let connect = async |server: &Server| {
@@ -67,7 +74,7 @@ pub async fn growth(bench: &Bench) -> Result<()> {
     };
     let filter = async |(client, items): &mut (Client, u64), turn| select_batch(client, turn, *items).await;
     // Both sides are to answer from their caches, and the larger takes this long to be read once.
-    bench.compare(Row { warm_up: 15.0, ..row("sql/growth", 0.67) }, &servers, connect, filter).await;
+    bench.compare(Row { warm_up: 15.0, ..row(name, 0.67) }, &servers, connect, filter).await;
     Ok(())
 }
 

@@ -83,6 +83,6 @@ impl Store {
     /// A backup of this moment, which is read as its blocks are asked for. It may block, and so may they.
     pub fn backup(&self, with_history: bool) -> Result<Blocks> {
         let now = self.clock().now();
-        Ok(Blocks::new(records(self.engine().snapshot()?, now, with_history)))
+        Ok(Blocks::new(records(self.engine().exact_snapshot()?, now, with_history)))
     }
 }

@@ -87,6 +87,10 @@ impl Catalog {
         self.account.last_id
     }
 
+    pub(crate) fn with_account(&self, account: Account) -> Catalog {
+        Catalog { account: Arc::new(account), ..self.clone() }
+    }
+
     pub fn database(&self, name: &str) -> Result<&Arc<Database>> {
         self.databases.get(name).ok_or_else(|| Error::DatabaseNotFound(name.into()))
     }

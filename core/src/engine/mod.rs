@@ -6,6 +6,8 @@
 
 pub mod embedded;
 pub(crate) mod merge;
+pub mod postgres;
+mod standbys;
 
 use std::any::Any;
 use std::pin::Pin;
@@ -13,6 +15,7 @@ use std::sync::Arc;
 
 pub use byteview::ByteView;
 use smallvec::SmallVec;
+pub use standbys::{Lag, Standbys};
 
 use crate::catalog::{Catalog, CatalogChange, Container, ContainerId};
 use crate::graph::Adjacency;
@@ -38,6 +41,21 @@ pub trait Engine: Send + Sync {
     /// Holds every commit that has been acknowledged, and none that is not durable.
     fn snapshot(&self) -> Result<Arc<dyn Snapshot>>;
 
+    /// One that is fixed at this call and always [holds](Snapshot::holds). It may have to wait for commits in flight.
+    fn exact_snapshot(&self) -> Result<Arc<dyn Snapshot>> {
+        self.snapshot()
+    }
+
+    /// How many gateways share the engine at the moment.
+    fn gateways(&self) -> usize {
+        1
+    }
+
+    /// True on one gateway, which does the upkeep that all would otherwise fight over.
+    fn leads(&self) -> bool {
+        true
+    }
+
     /// Applies all of the commit if its conditions hold, or nothing. The call itself queues it, so it is checked
     /// after this gateway's earlier ones, and dropping the future does not cancel it.
     fn commit(&self, commit: Commit) -> Pending<Result<Outcome>>;
@@ -62,6 +80,16 @@ pub trait Engine: Send + Sync {
     /// Wakes after commits. It is a hint: it may wake for nothing, or late for another gateway's.
     fn watch(&self) -> tokio::sync::watch::Receiver<()>;
 
+    /// Nothing if regions are simulated from the engine's own older snapshots.
+    fn standbys(&self) -> Option<&dyn Standbys> {
+        None
+    }
+
+    /// Rises whenever a failover may have lost commits, and their log numbers may be given out again.
+    fn generation(&self) -> u64 {
+        0
+    }
+
     /// Finishes the queued commits, and lets go of the data.
     fn close(&self) -> Pending<()>;
 }
@@ -69,6 +97,17 @@ pub trait Engine: Send + Sync {
 /// The account at one moment. It returns items as they are stored, hidden and expired ones too.
 pub trait Snapshot: Any + Send + Sync {
     fn catalog(&self) -> &Arc<Catalog>;
+
+    /// An engine may save round trips by fixing a snapshot's parts as they are read. This tells whether all that was
+    /// read fits together; if not, the work is done again. If it `commits`, its conditions will be checked as well.
+    fn holds(&self, _commits: bool) -> bool {
+        true
+    }
+
+    /// For each generation that a failover has ended: the time of its last commit that survived.
+    fn forks(&self) -> &[Stamp] {
+        &[]
+    }
 
     /// No commit in the snapshot is later, and every commit after it is.
     fn time(&self) -> Stamp;

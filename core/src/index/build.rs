@@ -72,6 +72,10 @@ impl Store {
         }
         let finish = self.edit_catalog(|catalog| {
             let mut container = Container::clone(catalog.current(container)?);
+            if !container.has_index_id(id) && self.engine().gateways() > 1 {
+                // Another gateway's build of it may have met a duplicate.
+                return Err(Error::Invalid("the index was removed while it was being built".into()));
+            }
             if !is_building(&container, id) {
                 return Ok(());
             }

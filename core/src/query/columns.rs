@@ -38,7 +38,8 @@ impl quick_cache::Weighter<Name, Option<Arc<Table>>> for BySize {
 
 #[derive(Clone)]
 struct Table {
-    container_version: Stamp,
+    /// The container's version, and the generation.
+    edition: (Stamp, usize),
     /// The log number of each range that it is up to date with.
     heads: Vec<u64>,
     /// In the container's order, and none empty.
@@ -94,7 +95,7 @@ impl Columns {
             self.0.insert(name, None);
             return Ok(read());
         };
-        let Some(mut table) = cached.filter(|table| table.container_version == container.version) else {
+        let Some(mut table) = cached.filter(|table| table.edition == (container.version, view.generation())) else {
             return Ok(self.clone().scan_and_keep(view, name, heads, read()));
         };
         if table.heads.iter().zip(&heads).any(|(cached, seen)| cached > seen) {
@@ -117,7 +118,7 @@ impl Columns {
     }
 
     fn scan_and_keep(self: Arc<Self>, view: &View, name: Name, heads: Vec<u64>, mut items: Scan<Item>) -> Scan<Item> {
-        let mut table = Some(Table { container_version: view.container.version, heads, chunks: Vec::new() });
+        let mut table = Some(Table { edition: (view.container.version, view.generation()), heads, chunks: Vec::new() });
         let (mut unpacked, mut bytes) = (Vec::new(), 0);
         Box::new(std::iter::from_fn(move || {
             let next = items.next();

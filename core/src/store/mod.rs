@@ -5,14 +5,17 @@
 //! also runs again after a conflict. So **a closure must be safe to run more than once**.
 
 mod contention;
+mod gateway;
 mod space;
 mod sweeper;
+mod transfer;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use contention::{Contention, Queue};
 use tokio::sync::{Semaphore, watch};
+pub use transfer::{CopyStage, Loader};
 
 use crate::budget::Pool;
 use crate::catalog::{Catalog, CatalogEdit};
@@ -20,7 +23,7 @@ use crate::engine::embedded::{Durability, Embedded, OpenError};
 use crate::engine::{Commit, Committed, Engine, Outcome};
 use crate::index::build::Builds;
 use crate::throughput::Governor;
-use crate::{Budget, Caller, Clock, Error, Reader, Result, RuleCompiler, Transaction};
+use crate::{Budget, Caller, Clock, Error, Reader, Result, RuleCompiler, Stamp, Transaction};
 
 /// Further long requests wait for one of these to end.
 const MAX_LONG_REQUESTS: usize = 128;
@@ -125,8 +128,7 @@ impl Store {
         mut work: impl FnMut(&Reader) -> Result<T, E>,
     ) -> Result<T, E> {
         let (engine, usage) = (&self.0.engine, budget.usage());
-        let result =
-            self.run(budget, || work(&Reader::new(engine.snapshot()?, engine.clock().now(), budget.clone()))).await;
+        let result = self.run(budget, || self.read_from(engine.snapshot()?, budget, &mut work)).await;
         if result.is_err() {
             budget.waive_if_refused(usage);
         }
@@ -150,20 +152,26 @@ impl Store {
         mut work: impl FnMut(&mut Transaction) -> Result<T, E>,
     ) -> Result<(T, Committed), E> {
         let usage = budget.usage();
-        let mut queue: Option<Queue<'_>> = None;
+        let (mut queue, mut is_exact): (Option<Queue<'_>>, _) = (None, false);
         for _ in 0..MAX_ATTEMPTS {
             let turn = match &queue {
                 Some(queue) => Some(queue.turn().await),
                 None => None,
             };
             let attempt = self.run(budget, || {
-                let mut transaction = Transaction::begin(&self.0.engine, budget)?;
+                let mut transaction = Transaction::begin(&self.0.engine, budget, is_exact)?;
                 turn.iter().flat_map(|turn| turn.ahead()).try_for_each(|ahead| transaction.read_ahead(ahead))?;
                 let result = work(&mut transaction);
-                let unwritten = Committed { time: transaction.stamp(), ..Committed::default() };
-                Ok::<_, Error>((transaction.into_commit(result.is_ok()), result, unwritten))
+                let unwritten = Committed { time: Stamp::at(transaction.now()), ..Committed::default() };
+                let holds = transaction.holds(result.is_ok());
+                Ok::<_, Error>(holds.then(|| (transaction.into_commit(result.is_ok()), result, unwritten)))
             });
-            let (commit, result) = match attempt.await? {
+            let Some(attempt) = attempt.await? else {
+                is_exact = true;
+                budget.reset_usage(usage);
+                continue;
+            };
+            let (commit, result) = match attempt {
                 (Some(commit), result, _) => (commit, result),
                 (None, result, unwritten) => {
                     drop(turn);
@@ -198,7 +206,7 @@ impl Store {
 
     /// Starts a transaction that spans several requests. Work on it inside [`Store::blocking`].
     pub async fn begin(&self, budget: &Budget) -> Result<Transaction> {
-        self.run(budget, || Transaction::begin(&self.0.engine, budget)).await
+        self.run(budget, || Transaction::begin(&self.0.engine, budget, true)).await
     }
 
     /// Commits a transaction from [`Store::begin`]. After [`Error::Conflict`] it is for the client to start again.

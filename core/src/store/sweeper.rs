@@ -15,8 +15,12 @@ pub(super) async fn run(store: Weak<Shared>) {
     loop {
         tokio::time::sleep(PAUSE).await;
         let Some(store) = store.upgrade().map(Store) else { return };
+        if !store.engine().leads() {
+            continue;
+        }
         match store.sweep().await {
-            Ok(()) | Err(Error::Cancelled) => {}
+            // An engine that is away says so itself.
+            Ok(()) | Err(Error::Cancelled | Error::Unavailable(_)) => {}
             Err(error) => tracing::warn!("expired items could not be removed: {error}"),
         }
     }

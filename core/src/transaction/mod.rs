@@ -56,8 +56,9 @@ impl Deref for Transaction {
 }
 
 impl Transaction {
-    pub(crate) fn begin(engine: &Arc<dyn Engine>, budget: &Budget) -> Result<Transaction> {
-        let mut reader = Reader::new(engine.snapshot()?, engine.clock().now(), budget.clone());
+    pub(crate) fn begin(engine: &Arc<dyn Engine>, budget: &Budget, is_exact: bool) -> Result<Transaction> {
+        let snapshot = if is_exact { engine.exact_snapshot() } else { engine.snapshot() };
+        let mut reader = Reader::new(snapshot?, engine.clock().now(), budget.clone());
         reader.pending = Some(Box::default());
         budget.begin_writing();
         let (marks, fills) = Default::default();
@@ -262,6 +263,11 @@ impl Transaction {
         Ok(())
     }
 
+    /// See [`crate::engine::Snapshot::holds`].
+    pub(crate) fn holds(&self, with_writes: bool) -> bool {
+        self.snapshot.holds(with_writes && (!self.marks.is_empty() || self.pending().overlay.has_own_steps()))
+    }
+
     /// What there is to commit. Without `with_writes` it only checks what was read ahead.
     pub(crate) fn into_commit(self, with_writes: bool) -> Option<Commit> {
         let pending = self.reader.pending.expect("a transaction's reader has its writes").into_inner();
@@ -383,7 +389,10 @@ impl Transaction {
         if indexed.shapes.is_empty() {
             return Ok(());
         }
-        let mut shapes = self.shapes(container)?;
+        // Older shapes allow less, so they can only cause a needless narrowing.
+        let own = self.own_shapes(container);
+        let mut shapes =
+            own.map_or_else(|| self.snapshot.recent_stats(container).map(|stats| stats.shapes.clone()), Ok)?;
         if !indexed.shapes.iter().all(|(index, shape)| shapes.allows(*index, shape)) {
             indexed.shapes.iter().for_each(|(index, shape)| Arc::make_mut(&mut shapes).narrow_one(*index, shape));
             let mut pending = self.pending();

@@ -209,10 +209,14 @@ impl Reader {
     }
 
     pub(crate) fn shapes(&self, container: &Container) -> Result<Arc<Shapes>> {
-        let own = self.pending.as_ref().and_then(|pending| {
-            pending.lock().shapes.iter().find(|(id, _)| *id == container.id).map(|(_, shapes)| shapes.clone())
-        });
-        own.map_or_else(|| Ok(self.snapshot.stats(container)?.shapes.clone()), Ok)
+        let mut shapes = self.snapshot.stats(container)?.shapes.clone();
+        self.own_shapes(container).iter().for_each(|own| Arc::make_mut(&mut shapes).narrow(own));
+        Ok(shapes)
+    }
+
+    pub(super) fn own_shapes(&self, container: &Container) -> Option<Arc<Shapes>> {
+        let pending = self.pending.as_ref()?.lock();
+        pending.shapes.iter().find(|(id, _)| *id == container.id).map(|(_, shapes)| shapes.clone())
     }
 
     pub(crate) fn depend_on_partition(&self, container: &Container, partition: &Partition) {

@@ -50,6 +50,11 @@ impl View {
         self.own_items.is_some()
     }
 
+    /// Log numbers are comparable only within one generation.
+    pub fn generation(&self) -> usize {
+        self.snapshot.forks().len()
+    }
+
     pub fn log(&self, range: RangeId, after_lsn: u64) -> Scan<LogEntry> {
         self.snapshot.clone().log(&self.container, range, after_lsn)
     }

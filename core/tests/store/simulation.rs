@@ -1,5 +1,5 @@
 //! Random operations on the store and on the model, which must agree: through old snapshots, open transactions, index
-//! changes, splits, expiry and crashes, on the embedded engine and on a remote one with two gateways.
+//! changes, splits, expiry and crashes, on the embedded engine, and with two gateways on a remote one and on PostgreSQL.
 //!
 //! `ORRERY_SEEDS=100..200` runs other seeds.
 
@@ -11,6 +11,7 @@ use std::time::Duration;
 use orrery_core::catalog::{GraphState, Order};
 use orrery_core::engine::Engine;
 use orrery_core::engine::embedded::Embedded;
+use orrery_core::engine::postgres::{Postgres, PostgresOptions};
 use orrery_core::graph::LABEL;
 use orrery_core::query::{Hint, Position, Query};
 use orrery_core::value::{ClassOrder, Path, Record, Value, ValueRef, ordered};
@@ -30,15 +31,33 @@ const ENGINE_MEMORY_BYTES: u64 = 1 << 20;
 #[tokio::test(flavor = "multi_thread")]
 async fn the_embedded_engine_agrees_with_the_model() {
     for seed in seeds(0..8) {
-        World::new(seed, None).await.run().await;
+        World::new(seed, Backing::Folder).await.run().await;
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn two_gateways_on_an_unreliable_engine_agree_with_the_model() {
     for seed in seeds(0..4) {
-        World::new(seed, Some(Server::start(seed))).await.run().await;
+        World::new(seed, Backing::Remote(Server::start(seed))).await.run().await;
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "tests/long/engine/test_simulation.py starts a PostgreSQL for it"]
+async fn two_gateways_on_postgresql_agree_with_the_model() {
+    let url = std::env::var("ORRERY_TEST_POSTGRES").expect("ORRERY_TEST_POSTGRES is a URL");
+    let (client, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    for seed in seeds(0..4) {
+        client.batch_execute("DROP SCHEMA IF EXISTS orrery CASCADE").await.unwrap();
+        World::new(seed, Backing::Postgres(url.clone())).await.run().await;
+    }
+}
+
+enum Backing {
+    Folder,
+    Remote(Arc<Mutex<Server>>),
+    Postgres(String),
 }
 
 fn seeds(default: Range<u64>) -> Range<u64> {
@@ -75,12 +94,12 @@ struct World {
     models: Vec<Model>,
     open: Vec<Open>,
     changes: usize,
-    server: Option<Arc<Mutex<Server>>>,
+    backing: Backing,
     folder: tempfile::TempDir,
 }
 
 impl World {
-    async fn new(seed: u64, server: Option<Arc<Mutex<Server>>>) -> World {
+    async fn new(seed: u64, backing: Backing) -> World {
         println!("seed {seed}");
         // Every fourth world is large enough for the planner to give up on racing its candidates.
         let random = Random { rng: StdRng::seed_from_u64(seed), ids: if seed % 4 == 3 { 400 } else { 12 } };
@@ -90,8 +109,8 @@ impl World {
             Model::default(),
         ];
         let (gateways, containers, open, folder) = (Vec::new(), Vec::new(), Vec::new(), tempfile::tempdir().unwrap());
-        let mut world = World { random, gateways, containers, models, open, changes: 0, server, folder };
-        world.start();
+        let mut world = World { random, gateways, containers, models, open, changes: 0, backing, folder };
+        world.start().await;
         for (at, model) in world.models.clone().iter().enumerate() {
             let key = if model.is_partitioned { vec![Path::field(PARTITION)] } else { Vec::new() };
             let mut container = Container::new(&format!("c{at}"), key).with_ranges(1 + world.random.below(3) as u32);
@@ -112,11 +131,23 @@ impl World {
         world
     }
 
-    fn start(&mut self) {
+    async fn start(&mut self) {
         let compilers: Vec<Arc<dyn RuleCompiler>> = vec![Arc::new(FieldCount)];
-        let engines: Vec<Arc<dyn Engine>> = match &self.server {
-            Some(server) => vec![Arc::new(Gateway::connect(server, 1)), Arc::new(Gateway::connect(server, 2))],
-            None => vec![Arc::new(
+        let engines: Vec<Arc<dyn Engine>> = match &self.backing {
+            Backing::Postgres(url) => {
+                let options = || {
+                    let (url, compilers) = (url.clone(), compilers.clone());
+                    PostgresOptions { url, standbys: Vec::new(), creates: true, cache_bytes: 1 << 20, compilers }
+                };
+                vec![
+                    Arc::new(Postgres::open(options()).await.unwrap()),
+                    Arc::new(Postgres::open(options()).await.unwrap()),
+                ]
+            }
+            Backing::Remote(server) => {
+                vec![Arc::new(Gateway::connect(server, 1)), Arc::new(Gateway::connect(server, 2))]
+            }
+            Backing::Folder => vec![Arc::new(
                 Embedded::open(self.folder.path(), Durability::Buffered, ENGINE_MEMORY_BYTES, &compilers).unwrap(),
             )],
         };
@@ -230,7 +261,10 @@ impl World {
                     .for_each(|(at, operation, answer)| expect(&mut self.models[*at], operation, answer));
             }
             Err(Error::Conflict) => {
-                assert!(open.changes < self.changes || self.server.is_some(), "a conflict with nothing")
+                assert!(
+                    open.changes < self.changes || matches!(self.backing, Backing::Remote(_)),
+                    "a conflict with nothing"
+                )
             }
             Err(error) => panic!("{error}"),
         }
@@ -280,7 +314,7 @@ impl World {
             self.store().close().await;
         }
         self.gateways.clear();
-        self.start();
+        self.start().await;
     }
 
     async fn check_latest(&mut self, at: usize) {

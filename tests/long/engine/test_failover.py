@@ -1,0 +1,47 @@
+"""Failovers to a standby, as a manager such as Patroni makes them."""
+
+from engine.load import ITEMS, Feed, Load, create, create_container, eventually, read, rest
+from harness.postgres import Postgres
+
+
+def either(primary, standby):
+    return f"postgres://postgres@127.0.0.1:{primary.port},127.0.0.1:{standby.port}/postgres"
+
+
+def test_a_synchronous_standby_loses_nothing(start_server):
+    with Postgres() as primary, primary.standby() as standby:
+        primary.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        primary.sql("SELECT pg_reload_conf()")
+        eventually(lambda: primary.sql("SELECT sync_state FROM pg_stat_replication") == "sync")
+        gateways = [start_server("--engine", either(primary, standby), "--throttle", "off") for _ in range(2)]
+        create_container(gateways[0], ranges=3)
+        with Load(gateways) as load:
+            load.goes_on(500)
+            primary.kill()
+            standby.promote()
+            load.goes_on(500)
+        load.check(gateways[1])
+
+
+def test_the_feed_skips_nothing_after_commits_were_lost(start_server):
+    with Postgres() as primary, primary.standby() as standby:
+        gateway = start_server("--engine", either(primary, standby))
+        create_container(gateway)
+        client = rest(gateway)
+        feed, total = Feed(client), "SELECT VALUE SUM(c.size) FROM c"
+        for number in range(100):
+            create(client, f"kept{number}", size=1).raise_for_status()
+        eventually(lambda: standby.sql("SELECT count(*) FROM orrery.item") == "100")
+        standby.stop()
+        for number in range(5):
+            create(client, f"lost{number}", size=1000).raise_for_status()
+        assert len(feed.catch_up(client)) == 105
+        assert [client.query(ITEMS, total) for _ in range(3)] == [[5100]] * 3
+        primary.kill()
+        standby.start().promote()
+
+        eventually(lambda: read(client, "lost0").status_code == 404)
+        for number in range(5):
+            create(client, f"new{number}", size=1).raise_for_status()
+        assert feed.catch_up(client)[105:] == [f"new{number}" for number in range(5)]
+        assert client.query(ITEMS, total) == [105]
