@@ -22,7 +22,7 @@ use crate::mapping::{Home, shown_id};
 use crate::query::nearest::Graphs;
 use crate::resources::children::{self, Script};
 use crate::resources::definition::Definition;
-use crate::wire::{Kind, Link, Options, Rid};
+use crate::wire::{JAVASCRIPT_SDK, Kind, Link, Options, PYTHON_SDK, Rid};
 
 const MAX_KEY_VALUE_BYTES: usize = 2048;
 pub const ESCAPED_IN_HEADER: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -261,14 +261,16 @@ impl Collection {
 
     /// The hashes of the range that a request names.
     ///
-    /// Told that a range is gone, the Python SDK starts a merged query again and repeats its results. So its queries
-    /// may go on naming a retired range, which stands for all that it was split into.
+    /// Told that a range of a merged query is gone, the Python SDK repeats its results, and the JavaScript SDK asks
+    /// again for ever. So their queries may go on naming a retired range, which stands for all that it was split into.
     pub fn named_hashes(&self, options: &Options<'_>) -> Result<Option<ByteRange>> {
         let gone = match self.named_range(options) {
             Ok(range) => return Ok(range.map(HashRange::hashes)),
             Err(error) => error,
         };
-        let is_merging = options.wants_query() && options.end_hash().text.is_none() && options.is_from("python-cosmos");
+        let is_merging = options.wants_query()
+            && options.end_hash().text.is_none()
+            && (options.is_from(PYTHON_SDK) || options.is_from(JAVASCRIPT_SDK));
         let id = options.range_id().parse::<RangeId>().ok().flatten().filter(|_| is_merging);
         let mut heirs = self.ranges.iter().filter(|range| id.is_some_and(|id| range.parents.contains(&id)));
         let (first, last) = heirs.next().zip(heirs.next_back()).ok_or(gone)?;

@@ -11,7 +11,7 @@ use crate::language::plan::{HybridSearchInfo, QueryInfo, Refusal};
 use crate::language::program::Block;
 use crate::language::routing::{known_prefix, possible_keys};
 use crate::query::Prepared;
-use crate::wire::Reply;
+use crate::wire::{PYTHON_SDK, Reply};
 
 pub async fn answer(call: &Call<'_>, target: &Target) -> Result<Reply> {
     let plan = Plan::new(&call.prepare(&target.collection.dialect).await?, target)?;
@@ -26,7 +26,7 @@ pub async fn answer(call: &Call<'_>, target: &Target) -> Result<Reply> {
     }
     let (reply, collection) = (Reply::ok(plan.text), &*target.collection);
     // A token of a range that it does not know makes the Python SDK reload its ranges, just before it needs them.
-    match collection.ranges.iter().max_by_key(|range| range.id).filter(|_| call.options.is_from("python-cosmos")) {
+    match collection.ranges.iter().max_by_key(|range| range.id).filter(|_| call.options.is_from(PYTHON_SDK)) {
         Some(newest) => {
             call.with_session(reply, collection, &Extent { partition: None, hashes: Some(newest.hashes()) }).await
         }

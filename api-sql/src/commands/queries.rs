@@ -18,7 +18,7 @@ use crate::language::ast::{Direction, Expr, Kind as Syntax, Selection};
 use crate::query::cursors::CursorKey;
 use crate::query::{Prepared, Run};
 use crate::resources::definition::Definition;
-use crate::wire::{Kind, Options, Reply, header};
+use crate::wire::{JAVASCRIPT_SDK, Kind, Options, Reply, header};
 
 pub async fn answer(call: &Call<'_>, target: &Target) -> Result<Reply> {
     let started = Instant::now();
@@ -155,7 +155,7 @@ fn is_merged_by_sdk(Prepared { statement, block, .. }: &Prepared, options: &Opti
     let select = &statement.select;
     // The JavaScript SDK can rank only objects, and its DISTINCT drops 0, false and the empty string.
     let ranks_values = select.ranked && matches!(select.selection, Selection::Value(_));
-    let loses_values = block.distinct && options.is_from("azure-cosmos-js");
+    let loses_values = block.distinct && options.is_from(JAVASCRIPT_SDK);
     let merges = block.grouping.is_some() || block.limit.is_some() || !select.order_by.is_empty() || block.distinct;
     let is_merged =
         if block.is_search() { !ranks_values } else { merges && select.group_by.is_empty() && !loses_values };

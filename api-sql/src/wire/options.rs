@@ -4,6 +4,10 @@ use std::str::FromStr;
 
 use crate::error::{Error, Result};
 
+/// Parts of user agents.
+pub const PYTHON_SDK: &str = "python-cosmos";
+pub const JAVASCRIPT_SDK: &str = "azure-cosmos-js";
+
 /// One header, with its name for error messages.
 #[derive(Clone, Copy)]
 pub struct Header<'a> {
@@ -110,7 +114,6 @@ impl Options<'_> {
         self.is_query().is_true() || self.content_type.is_some_and(|kind| kind.starts_with("application/query+json"))
     }
 
-    /// `sdk` is part of a user agent.
     pub fn is_from(&self, sdk: &str) -> bool {
         self.user_agent().text.is_some_and(|agent| agent.contains(sdk))
     }

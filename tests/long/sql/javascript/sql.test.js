@@ -138,7 +138,7 @@ test("ten splits under writes, paged queries and a change feed", async () => {
   }
   const sorted = (list) => list.toSorted((left, right) => left - right);
   for (const { pages, seen } of queries) {
-    while (pages.hasMoreResults()) seen.push(...((await pages.fetchNext()).resources ?? []));
+    for (let left = 200; left > 0 && pages.hasMoreResults(); left--) seen.push(...((await pages.fetchNext()).resources ?? []));
     assert.deepEqual(sorted(seen), numbers.map((n) => n + 1));
   }
   changes.push(...(await drain(feed)));
