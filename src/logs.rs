@@ -1,5 +1,7 @@
 //! The log, on standard error.
 
+use std::time::Duration;
+
 use clap::ValueEnum;
 use tracing_subscriber::filter::LevelFilter;
 
@@ -9,6 +11,11 @@ pub enum Format {
     Text,
     /// One JSON object on each line
     Json,
+}
+
+pub fn threshold(text: &str) -> Result<Duration, &'static str> {
+    let time = text.parse::<jiff::SignedDuration>().ok().and_then(|time| time.try_into().ok());
+    time.ok_or("give a time with its unit, such as 250ms or 5s")
 }
 
 pub fn start(level: LevelFilter, format: Format) {

@@ -39,6 +39,7 @@ pub async fn run(settings: &Settings) -> Result<()> {
     // The store comes first: it is what keeps a second server out of the folder.
     let (store, keyring) = open_store(settings, &folder).await?;
     store.govern(settings.throughput.policy(settings.storage.ephemeral), &folder.path);
+    store.log_slow_requests(settings.slow_request);
     let identity = identity(settings, &folder)?;
     if let Some(path) = &access.certificate_copy {
         std::fs::read(&identity.certificate)

@@ -28,6 +28,9 @@ pub struct Settings {
     /// How to write the log
     #[arg(long, env = "ORRERY_LOG_FORMAT", value_name = "FORMAT", default_value = "text", ignore_case = true)]
     pub log_format: logs::Format,
+    /// Log each request that takes this long, such as 250ms or 5s
+    #[arg(long, env = "ORRERY_SLOW_REQUEST", value_name = "TIME", default_value = "1s", value_parser = logs::threshold)]
+    pub slow_request: std::time::Duration,
 
     #[command(flatten)]
     pub storage: Storage,

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::query::Columns;
+use crate::slow::SlowRequests;
 use crate::throughput::{Governor, Tab};
 use crate::{Caller, Error, Result};
 
@@ -28,6 +29,7 @@ pub(crate) struct Pool {
     scratch_folder: PathBuf,
     columns: Arc<Columns>,
     pub governor: Governor,
+    pub slow: SlowRequests,
 }
 
 impl Pool {
@@ -42,6 +44,7 @@ impl Pool {
             scratch_folder,
             columns,
             governor: Governor::new(),
+            slow: SlowRequests::default(),
         }
     }
 

@@ -1,5 +1,7 @@
 //! What a request brings with it, beyond its work.
 
+use std::net::SocketAddr;
+
 use crate::{Error, Result};
 
 /// The default is the store's own upkeep, which may do anything.
@@ -8,6 +10,8 @@ pub struct Caller {
     /// The name of the API that took the request. To the core it is only a label.
     pub api: &'static str,
     pub read_only: bool,
+    /// For the log of slow requests.
+    pub client: Option<SocketAddr>,
 }
 
 impl Caller {

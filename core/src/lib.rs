@@ -23,6 +23,7 @@ pub mod query;
 pub mod row;
 mod rule;
 pub mod schema;
+pub mod slow;
 mod stamp;
 mod store;
 pub mod throughput;

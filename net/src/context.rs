@@ -40,7 +40,7 @@ impl Context {
     /// For a connection whose requests run at once, each with a signature of its own.
     pub fn budget_as(&self, peer: &Peer, credential: Option<Credential>) -> Budget {
         let read_only = credential.is_none_or(Credential::is_read_only);
-        self.store.budget_for(Caller { api: peer.api.name(), read_only })
+        self.store.budget_for(Caller { api: peer.api.name(), client: Some(peer.remote), read_only })
     }
 
     /// Replaces a key, and closes the connections that signed in with the old one. It waits for the disk.

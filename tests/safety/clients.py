@@ -27,6 +27,7 @@ from sql.rest import Rest, key
 DATABASE = "TablesDB"
 BANK = "bank"
 PATIENCE_SECONDS = 60
+WRITE_CONFLICT = 112
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,8 +100,13 @@ class Mongo:
     def __init__(self, server, account_key, cleanup):
         uri = f"mongodb://localhost:{quote(account_key, safe='')}@{server.host}:{server.port('mongo')}/"
         options = {"directConnection": True, "retryWrites": False, "retryReads": False}
-        self.client = pymongo.MongoClient(uri, serverSelectionTimeoutMS=PATIENCE_SECONDS * 1000, **options)
+        self.client = pymongo.MongoClient(uri, serverSelectionTimeoutMS=500, **options)
         self.database = cleanup.enter_context(self.client)[DATABASE]
+        # It gives up on a killed server at once, so only the first contact is patient.
+        for _ in range(PATIENCE_SECONDS * 2):
+            with contextlib.suppress(pymongo.errors.ServerSelectionTimeoutError):
+                self.client.admin.command("ping")
+                break
 
     def create(self, container):
         self.database.create_collection(container).create_index("balance")
@@ -123,7 +129,7 @@ class Mongo:
                         return False
             return True
         except pymongo.errors.OperationFailure as error:
-            if error.code != 112:
+            if error.code != WRITE_CONFLICT:
                 raise
             return False
 

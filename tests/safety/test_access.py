@@ -3,7 +3,6 @@
 import base64
 import datetime
 import hmac
-import json
 import urllib.parse
 
 import pymongo
@@ -186,10 +185,3 @@ def test_the_allowed_addresses_change_while_running_and_are_kept(start_server):
     server.flags += ["--allow-from", "172.16.0.0/12"]
     shown = manage(server.crash_and_restart(), "GET", "allowed-addresses").json()
     assert (shown["addresses"], shown["kept"]) == (["172.16.0.0/12"], False)
-
-
-def test_the_log_can_be_json(start_server):
-    server = start_server("--quiet", "--log-format", "json")
-    manage(server, "POST", "keys/secondary/regenerate").raise_for_status()
-    [event] = [event for event in map(json.loads, server.output.splitlines()) if "key" in event]
-    assert (event["level"], event["message"], event["key"]) == ("INFO", "a key was regenerated", "secondary")

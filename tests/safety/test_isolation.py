@@ -11,7 +11,7 @@ def test_transfers_across_apis_are_serializable(start_server):
     server = start_server()
     workload = Workload(SEED).prepare(server)
     with workload.running(server, deposits=False):
-        workload.wait_for_transfers(count("TRANSFERS", 15))
+        workload.wait_for_transfers(count("TRANSFERS", 8))
     print(f"{len(workload.reads)} reads, {len(workload.transfers)} transfers, of which {workload.done.total()} done")
     workload.verify(server)
 

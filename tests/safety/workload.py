@@ -13,7 +13,9 @@ import random
 import threading
 import time
 
-from .clients import APIS, BANK, PATIENCE_SECONDS, Account, connect, create_containers, own
+import pymongo
+
+from .clients import APIS, BANK, PATIENCE_SECONDS, WRITE_CONFLICT, Account, connect, create_containers, own
 
 ACCOUNTS = [f"a{number}" for number in range(6)]
 OPENING_BALANCE = 100
@@ -64,11 +66,21 @@ class Workload:
     def deposit(self, client):
         name = f"d{next(self.numbers)}"
         self.deposits[client.name][name] = None
-        client.insert(own(client.name), self.parts_of(name))
+        try:
+            client.insert(own(client.name), self.parts_of(name))
+        except pymongo.errors.OperationFailure as error:
+            # A change of the container's indexes aborts the transactions that are open on it.
+            if error.code != WRITE_CONFLICT:
+                raise
+            self.deposits[client.name][name] = False
+            return self.deposit(client)
         self.deposits[client.name][name] = True
         return name
 
     def transfer(self, client, chance, deposit):
+        # The slower clients would lose nearly every race.
+        if self.done[client.name] > min(self.done[api] for api in APIS) + 2:
+            time.sleep(chance.random() * 0.1)
         began = time.monotonic()
         seen = client.read(BANK)
         self.reads.append(Read(began, time.monotonic(), seen))
@@ -109,18 +121,15 @@ class Workload:
                 yield clients
             finally:
                 stop.set()
-                # A MongoDB client would wait a long time for a server that has been killed.
-                if server.process.poll() is not None:
-                    clients["mongo"].client.close()
                 for thread in threads:
                     thread.join(PATIENCE_SECONDS * 2)
-        assert not self.errors and not any(thread.is_alive() for thread in threads)
+        assert not self.errors and not any(thread.is_alive() for thread in threads), self.errors
 
     def wait_for_transfers(self, count):
         """Until each API has made that many more."""
         goals, deadline = {api: self.done[api] + count for api in APIS}, time.monotonic() + PATIENCE_SECONDS * 2
         while any(self.done[api] < goal for api, goal in goals.items()):
-            assert not self.errors and time.monotonic() < deadline
+            assert not self.errors and time.monotonic() < deadline, self.errors
             time.sleep(0.005)
 
     def verify(self, server, is_complete=True):

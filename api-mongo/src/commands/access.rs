@@ -78,7 +78,7 @@ impl<'a> Access<'a> {
             );
         };
         let store = self.store();
-        let session = self.session.insert(self.server.sessions.check_out(id, self.budget.caller().read_only).await);
+        let session = self.session.insert(self.server.sessions.check_out(id, self.budget.caller().read_only).await?);
         if number < session.number {
             bail!(
                 TransactionTooOld,

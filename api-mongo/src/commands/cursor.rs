@@ -266,6 +266,7 @@ async fn await_changes(server: &Server, cursor: &mut Cursor, batch: &mut Batch<'
             () = server.context.shutdown.begun() => bail!(ShutdownInProgress, "The server is shutting down"),
             _ = tokio::time::timeout_at(deadline.into(), commits.changed()) => budget.check()?,
         }
+        budget.excuse_wait();
     }
 }
 

@@ -19,6 +19,7 @@ use crate::error::{Error, Result, error};
 pub type SessionId = [u8; 16];
 
 const TRANSACTION_LIFE: Duration = Duration::from_secs(60);
+const MAX_SESSIONS: usize = 100_000;
 const SESSION_LIFE: Duration = Duration::from_secs(30 * 60);
 
 type Claims = Arc<Mutex<HashMap<(ContainerId, Key), SessionId>>>;
@@ -45,10 +46,19 @@ pub enum TransactionState {
 
 impl Sessions {
     /// Waits until no other request is using the session.
-    pub async fn check_out(&self, id: SessionId, read_only: bool) -> tokio::sync::OwnedMutexGuard<Session> {
+    pub async fn check_out(&self, id: SessionId, read_only: bool) -> Result<tokio::sync::OwnedMutexGuard<Session>> {
         let new = || Arc::new(Session { number: -1, state: TransactionState::Aborted, started: Instant::now() }.into());
-        let session = self.sessions.lock().entry((id, read_only)).or_insert_with(new).clone();
-        session.lock_owned().await
+        let session = {
+            let mut sessions = self.sessions.lock();
+            if sessions.len() >= MAX_SESSIONS && !sessions.contains_key(&(id, read_only)) {
+                return Err(error!(
+                    261,
+                    "{MAX_SESSIONS} sessions have had a transaction lately; end some, or reuse them"
+                ));
+            }
+            sessions.entry((id, read_only)).or_insert_with(new).clone()
+        };
+        Ok(session.lock_owned().await)
     }
 
     pub fn begin(&self, id: SessionId, session: &mut Session, number: i64, mut transaction: Transaction) {

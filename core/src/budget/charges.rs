@@ -25,8 +25,13 @@ impl Budget {
     pub fn settle(&self) -> f64 {
         let mut tab = self.0.tab.lock();
         let milliunits = self.0.charged_milliunits(&tab);
-        tab.settle(self.governor(), self.0.caller.api, milliunits);
+        self.0.settle(&mut tab, milliunits);
         milliunits as f64 / 1_000.0
+    }
+
+    /// Counts the request's time from now, because until now it has waited as its client asked, as in a long poll.
+    pub fn excuse_wait(&self) {
+        self.0.tab.lock().restart_clock(self.governor());
     }
 
     /// Starts the next statement of an open transaction.
@@ -160,6 +165,15 @@ impl Budget {
 
 impl Account {
     #[inline]
+    fn settle(&self, tab: &mut Tab, milliunits: u64) {
+        let ended = tab.settle(&self.pool.governor, self.caller.api, milliunits);
+        if let Some(ended) = ended.filter(|ended| self.pool.slow.is_slow(ended)) {
+            let (charge, items_examined) = (milliunits as f64 / 1_000.0, self.items_examined.0.load(Relaxed));
+            self.pool.slow.record(&ended, &self.caller, charge, items_examined);
+        }
+    }
+
+    #[inline]
     fn charged_milliunits(&self, tab: &Tab) -> u64 {
         match self.milliunits.0.load(Relaxed) {
             0 if tab.was_refused => 0,
@@ -173,7 +187,7 @@ impl Drop for Account {
         if self.tab.get_mut().is_open() {
             let mut tab = self.tab.lock();
             let milliunits = self.charged_milliunits(&tab);
-            tab.settle(&self.pool.governor, self.caller.api, milliunits);
+            self.settle(&mut tab, milliunits);
         }
     }
 }

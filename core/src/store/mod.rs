@@ -6,9 +6,9 @@
 
 mod contention;
 mod gateway;
-mod space;
 mod sweeper;
 mod transfer;
+mod upkeep;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -11,6 +11,7 @@ use super::allowance::Quota;
 use super::{Effect, Governor, LogicalKey, NANOS_PER_SECOND, Operation, Use};
 use crate::catalog::{ContainerId, DatabaseId};
 use crate::partition::RangeId;
+use crate::slow::Ended;
 use crate::{Error, Result};
 
 /// Beyond this, lines are merged, and the cheaper ones lose their keys.
@@ -201,9 +202,9 @@ impl Tab {
 
     /// Ends the request, whose charge is `milliunits`.
     #[inline]
-    pub fn settle(&mut self, governor: &Governor, api: &'static str, milliunits: u64) {
+    pub fn settle(&mut self, governor: &Governor, api: &'static str, milliunits: u64) -> Option<Ended> {
         if !self.is_open() {
-            return;
+            return None;
         }
         let now = governor.nanos();
         if self.has_quota {
@@ -236,6 +237,11 @@ impl Tab {
         }
         self.lines.truncate(1);
         (self.booked_milliunits, self.is_settled) = (milliunits, true);
+        Some(Ended { micros, container: self.lines[0].container, operation: self.operation })
+    }
+
+    pub fn restart_clock(&mut self, governor: &Governor) {
+        self.started_nanos = governor.nanos();
     }
 
     /// Their order is lost, so a later refund may go to another partition than the one that paid.

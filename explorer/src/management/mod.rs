@@ -66,7 +66,7 @@ async fn route(call: &mut Call<'_>, method: &str, path: &[&str]) -> Result<Respo
         (_, ["stats"]) => stats::answer(call, method).await,
         (_, ["faults" | "clock", ..]) => faults::answer(call, method, path).await,
         (_, ["keys" | "allowed-addresses", ..]) => access::route(call, method, path).await,
-        (_, ["backups" | "compact", ..]) => upkeep::route(call, method, path).await,
+        (_, ["backups" | "compact" | "slow-requests", ..]) => upkeep::route(call, method, path).await,
         _ => Err(Error::no_such_route()),
     }
 }

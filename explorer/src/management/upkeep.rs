@@ -1,4 +1,4 @@
-//! Backups and compaction.
+//! Backups, compaction and slow requests.
 //!
 //! A backup is fetched block by block, so the server holds one block of it at a time, however slow the client is.
 
@@ -49,6 +49,11 @@ pub async fn route(call: &mut Call<'_>, method: &str, path: &[&str]) -> Result<R
         ("GET", ["backups", id, number]) => {
             let number = number.parse().map_err(|_| Error::no_such_route())?;
             store.blocking(|| next_block(id, number)).await
+        }
+        ("GET", ["slow-requests"]) => {
+            let slow = store.slow_requests();
+            let threshold_ms = slow.threshold().map(|threshold| threshold.as_millis() as u64);
+            Ok(json(&json!({ "thresholdMs": threshold_ms, "requests": slow.recent() })))
         }
         ("POST", ["compact"]) => {
             let CompactOptions { discard_history } = call.body().await?;
