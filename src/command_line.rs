@@ -15,6 +15,8 @@ use crate::{Result, settings::Settings};
 pub enum Command {
     /// Serve every API until SIGTERM or Ctrl-C
     Serve(Box<Settings>),
+    /// Make a new data folder from a backup, as of its time or an earlier one
+    Restore(crate::restore::Options),
     /// Verify a data folder that no server is using, or a backup
     Check(crate::check::Options),
     #[command(flatten)]

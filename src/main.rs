@@ -7,6 +7,7 @@ mod copy;
 mod emulator;
 mod folder;
 mod logs;
+mod restore;
 mod seed;
 mod serve;
 mod settings;
@@ -39,6 +40,7 @@ fn main() -> ExitCode {
 fn run() -> Result<()> {
     match command_line::parse()? {
         Command::Serve(mut settings) => serve(&mut settings),
+        Command::Restore(options) => restore::run(options),
         Command::Check(options) => check::run(options),
         Command::Tool(orrery_tools::Command::Copy(ref options)) if let Some((from, to)) = options.engines()? => {
             runtime()?.block_on(copy::run(from, to))

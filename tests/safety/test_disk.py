@@ -1,5 +1,6 @@
 """A disk that fills up or fails, and space that comes back."""
 
+import concurrent.futures
 import errno
 import random
 import subprocess
@@ -58,6 +59,23 @@ def test_a_cursor_from_before_the_failure_gives_an_error_and_not_a_short_answer(
         eventually(lambda: items.insert_one({}))
         with pytest.raises(pymongo.errors.PyMongoError, match="try again"):
             list(cursor)
+
+
+def test_an_index_build_that_a_failure_interrupts_is_whole_in_the_end(start_on_disk):
+    server, disk = start_on_disk()
+    with connect(server, apis=["mongo"]) as clients, concurrent.futures.ThreadPoolExecutor() as threads:
+        items = clients["mongo"].database.items
+        items.insert_many({"n": n} for n in range(20_000))
+        build = threads.submit(items.create_index, "n")
+        while not build.done() and "n_1" not in items.index_information():
+            pass
+        with disk.failing("fsync"), pytest.raises(pymongo.errors.PyMongoError):
+            items.insert_one({})
+        build.exception()
+        eventually(lambda: items.create_index("n"))
+        assert eventually(lambda: items.count_documents({"n": {"$gte": 1000}}, hint="n_1")) == 19_000
+    assert server.stop() == 0
+    orrery("check", "--data", server.data)
 
 
 class ServerOnSmallDisk(Server):

@@ -166,8 +166,11 @@ def nosql_hybrid_row(server, chance):
 def nosql_direct(server, chance):
     rest, date = nosql(server), time.strftime("%a, %d %b %Y %H:%M:%S GMT", time.gmtime())
     signed = urllib.parse.unquote(rest.authorization("GET", "dbs/d/colls/c/docs/a", date))
-    texts = {0x01: signed, 0x03: date, 0x15: "d", 0x16: "c", 0x17: "a", 0x2B: '["p"]'}
-    tokens = b"".join(struct.pack("<HBH", id, 8, len(text)) + text.encode() for id, text in texts.items())
+
+    def tokens(texts):
+        return b"".join(struct.pack("<HBH", id, 8, len(text)) + text.encode() for id, text in texts.items())
+
+    head = struct.pack("<HH16x", 3, 3) + tokens({0x01: signed, 0x03: date, 0x15: "d", 0x16: "c", 0x17: "a"})
 
     def send(head):
         # A payload that is announced and never sent would rightly be waited for.
@@ -178,7 +181,9 @@ def nosql_direct(server, chance):
                 connection.shutdown(socket.SHUT_WR)
             connection.makefile("rb").read()
 
-    yield lambda: chance.bytes([struct.pack("<HH16x", 3, 3) + tokens]), send
+    # The signed part is left alone, because each wrong signature would make the next refusal wait longer.
+    others = [tokens({0x2B: '["p"]', 0x05: "0:-1#1", 0x08: '"etag"'}) + struct.pack("<HBiHBB", 4, 2, -1, 0x10, 0, 2)]
+    yield lambda: head + chance.bytes(others), send
 
 
 def ask_mongo(stream, sections):
@@ -266,9 +271,9 @@ def cql_statements(server, chance):
     seeds = (
         strings_in_tests("cassandra", "(SELECT|INSERT|UPDATE|DELETE|BEGIN|CREATE|ALTER) ")
         + [
-            "INSERT INTO t (k, c, v, d, b, l, m, u) VALUES (1, 2, 'a', 1.5e3, 7, [1], {'a': {1}}, (1, 1mo2d)) USING TTL 9",
+            "INSERT INTO t (k, c, v, d, b, l, m, u) VALUES (1, 2, 'a', 1.5e3, 7, [1], {'a': {1}}, (1, 1mo2d))",
             "UPDATE t USING TIMESTAMP 5 SET l = l + [1], l[0] = 2, m['a'] = {2} WHERE k = 1 AND c IN (1, 2)",
-            "SELECT k, sum(n), avg(d), d * 2 / b, cast(n AS text), writetime(v) FROM t WHERE token(k) > 0 GROUP BY k LIMIT 3",
+            "SELECT k, avg(d), d * 2 / b, cast(n AS text), ttl(v) FROM t WHERE token(k) > 0 GROUP BY k LIMIT 3",
             """INSERT INTO t JSON '{"k": 1, "c": 1, "d": 1.5, "m": {"a": [1]}, "u": [1, "1h"]}'""",
         ]
         * 20
@@ -340,7 +345,7 @@ def gremlin_scripts(server, chance):
 def gremlin_formats(server, chance):
     values = [1.5, 2**40, "é", uuid.UUID(int=7), {"a": [1, None]}, {1, 2}, b"bytes", True]
     traversals = [
-        __.V().has("age", P.between(1, 40).or_(P.within([1]))).has("name", TextP.containing("a")).valueMap(True),
+        __.V().has("age", P.between(1, 40).or_(P.within([1]))).has("name", TextP.containing("a")).value_map(True),
         __.inject(*values).fold(),
         __.V(1).repeat(__.out()).times(2).path().by(T.id).order().limit(2),
     ]

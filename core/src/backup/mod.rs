@@ -4,11 +4,13 @@
 //! index, and no key. [`restore`] says how an earlier moment is picked from it, and [`archive`] how it is written down.
 
 mod archive;
+mod restore;
 
 use std::iter::once;
 use std::sync::Arc;
 
 pub use archive::{Blocks, read_archive};
+pub use restore::{Restored, restore};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Account, Container, ContainerId, Database};

@@ -12,6 +12,7 @@ mod upkeep;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use contention::{Contention, Queue};
 use tokio::sync::{Semaphore, watch};
@@ -25,8 +26,9 @@ use crate::index::build::Builds;
 use crate::throughput::Governor;
 use crate::{Budget, Caller, Clock, Error, Reader, Result, RuleCompiler, Stamp, Transaction};
 
-/// Further long requests wait for one of these to end.
+/// Further long requests wait for one of these to end, and a read or a transaction gives up after a while.
 const MAX_LONG_REQUESTS: usize = 128;
+const MAX_WAIT: Duration = Duration::from_secs(5);
 /// After a conflict a transaction waits its turn, so few ever need more than three attempts.
 const MAX_ATTEMPTS: usize = 100;
 
@@ -300,12 +302,15 @@ impl Store {
         }
     }
 
-    async fn run<T>(&self, budget: &Budget, mut work: impl FnMut() -> T) -> T {
+    async fn run<T, E: From<Error>>(&self, budget: &Budget, mut work: impl FnMut() -> Result<T, E>) -> Result<T, E> {
         if self.0.engine.reads_inline()
             && let Some(result) = budget.try_inline(&mut work)
         {
             return result;
         }
-        self.blocking(work).await
+        // Boxed, so that a timer does not enlarge the future of every request.
+        let turn = Box::pin(tokio::time::timeout(MAX_WAIT, self.0.long_requests.acquire())).await;
+        let _permit = turn.map_err(|_| Error::Overloaded(format!("{MAX_LONG_REQUESTS} long requests are running")))?;
+        tokio::task::block_in_place(work)
     }
 }
