@@ -8,7 +8,6 @@ from harness.server import ON_POSTGRES
 
 from .disk import Disk, build_library
 
-
 if ON_POSTGRES:
     # These are about the embedded engine's files.
     collect_ignore = [f"test_{name}.py" for name in ["access", "backup", "crashes", "damage", "disk", "kept_folder"]]
