@@ -19,10 +19,13 @@ use crate::query::Statement;
 use crate::resources::definition::Definition;
 use crate::resources::{Json, paths};
 
+/// No item nests deeper.
+const MAX_STEPS: usize = 128;
+
 /// The names in the path of one property, such as `/address/"zip code"`.
 pub fn path_steps(text: &str) -> Option<Vec<String>> {
     let is_name = |step: &String| !matches!(step.as_str(), "" | "*" | "?" | "[]");
-    paths::steps(text).ok().filter(|steps| !steps.is_empty() && steps.iter().all(is_name))
+    paths::steps(text).ok().filter(|steps| (1..=MAX_STEPS).contains(&steps.len()) && steps.iter().all(is_name))
 }
 
 /// A query, as far as it decides which partitions are read.
@@ -34,9 +37,10 @@ impl Filter {
         let mut statement = Statement::new(text).map_err(message)?;
         for (at, _) in text.match_indices('@') {
             let length = text[at + 1..].find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len() - at - 1);
-            let (name, word_before) =
-                (&text[at..=at + length], text[..at].split_whitespace().next_back().unwrap_or_default());
-            let is_count = ["TOP", "OFFSET", "LIMIT"].iter().any(|clause| clause.eq_ignore_ascii_case(word_before));
+            let (name, before) = (&text[at..=at + length], text[..at].trim_end().as_bytes());
+            let follows =
+                |word: &&str| before[before.len().saturating_sub(word.len())..].eq_ignore_ascii_case(word.as_bytes());
+            let is_count = ["TOP", "OFFSET", "LIMIT"].iter().any(follows);
             statement.parameters.insert(name.into(), Arc::new(if is_count { Value::from(1) } else { name.into() }));
         }
         Ok(Filter(statement.prepare(&Dialect { reads_items: true, ..Dialect::default() }).map_err(message)?.block))

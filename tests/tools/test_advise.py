@@ -127,6 +127,7 @@ def test_a_live_container_gets_the_same_advice_as_its_file(account, name, shop):
         (["--time", "/when"], "no item has a string, number or boolean at /when"),
         (["--time", "/c"], "line 1: "),
         (["--query", "SELECT FROM"], "Syntax error"),
+        (["--keys", "/a" * 50_000], "is not the path of a property"),
         (["--keys", "/a+/b+/c+/d"], "at most 3 paths"),
     ],
 )

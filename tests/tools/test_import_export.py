@@ -91,7 +91,9 @@ def test_a_failed_import_says_what_was_written_and_how_to_resume(account, name, 
 def test_a_unique_key_stops_an_import_that_keeps_existing_items(account, name, tmp_path):
     account.create(name, "/team", uniqueKeyPolicy={"uniqueKeys": [{"paths": ["/mail"]}]})
     file = json_lines(tmp_path / "in.jsonl", [{"id": str(n), "team": 1, "mail": "a"} for n in range(2)])
-    assert re.search("line 2: .*Unique", account("import", file, name, "--existing", "keep", status=1).stderr)
+    with Relay(account.url) as relay:
+        for target in [account, Account(relay.url, account.key)]:
+            assert re.search("line 2: .*Unique", target("import", file, name, "--existing", "keep", status=1).stderr)
 
 
 def test_import_waits_for_provisioned_throughput(account, name, tmp_path):

@@ -50,7 +50,6 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let unwritten = |cause: String| format!("{cause}. Nothing was written.");
     let client = Client::connect(&options.remote)?;
     let mut input = Input::open(&options.file, &options.reading).map_err(unwritten)?;
     input.notes.iter().for_each(|note| terminal::note(note));
@@ -71,6 +70,10 @@ pub fn run(options: &Options) -> Result<()> {
         report += &format!(" {verb} {} with the same id and partition key.", count(number, "earlier item"));
     }
     terminal::print(&report)
+}
+
+fn unwritten(cause: String) -> String {
+    format!("{cause}.\nNothing was written. To resume, mend the cause and run the same command again.")
 }
 
 impl Options {
@@ -160,7 +163,7 @@ impl Failure {
             later => format!(" (and {})", count(later, "later one")),
         };
         match skipped + unbroken {
-            0 if written == 0 => format!("{cause}. Nothing was written."),
+            0 if written == 0 => unwritten(cause),
             skip => format!(
                 "{cause}.\nWritten: the file's first {}{later}. To resume, mend the cause and run the same command \
                  with --skip {skip}. Running it all again is safe too.",

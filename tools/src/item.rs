@@ -144,7 +144,8 @@ impl FromStr for Path {
 
     fn from_str(text: &str) -> Result<Path> {
         let steps = orrery_api_sql::planning::path_steps(&format!("/{}", text.trim().trim_start_matches('/')));
-        let steps = steps.ok_or_else(|| format!("'{text}' is not the path of a property, such as /address/city"))?;
+        let steps =
+            steps.ok_or_else(|| format!("'{}' is not the path of a property, such as /address/city", excerpt(text)))?;
         Ok(Path { steps })
     }
 }

@@ -196,7 +196,10 @@ impl Destination {
         let reply = self.post(("x-ms-documentdb-partitionkey", &key), text.trim_end())?;
         match reply.status {
             201 => Ok(Tally { created: 1, ..Tally::default() }),
-            409 if self.existing == Existing::Keep => Ok(Tally { kept: 1, ..Tally::default() }),
+            // A clash of unique keys has the same status, but is a refusal.
+            409 if self.existing == Existing::Keep && !reply.refusal().contains("Unique index") => {
+                Ok(Tally { kept: 1, ..Tally::default() })
+            }
             _ => reply.accepted().map(|_| Tally { replaced: 1, ..Tally::default() }),
         }
     }

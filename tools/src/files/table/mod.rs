@@ -20,6 +20,7 @@ use crate::item::{Item, ObjectWriter, excerpt};
 use crate::terminal::count;
 
 pub const GRAPH_COLUMNS: [&str; 4] = ["~id", "~from", "~to", "~label"];
+const MAX_COLUMNS: usize = 100_000;
 
 pub struct Table {
     pub columns: Vec<Column>,
@@ -117,6 +118,9 @@ impl Table {
 
     fn headed(header: &Row, layout: Layout, options: &ReadOptions) -> Result<Table, Stop> {
         let fault = |cause: String| Err(Stop::At(header.line, cause));
+        if header.width() > MAX_COLUMNS {
+            return fault(format!("a table may have {}", count(MAX_COLUMNS as u64, "column")));
+        }
         let mut columns: Vec<_> = header.cells().take(header.width()).map(Column::headed).collect();
         // Data frames write their index under an empty heading.
         if !columns[0].is_named {
