@@ -22,15 +22,15 @@ pub type Result<T> = std::result::Result<T, String>;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Read a JSON, JSON Lines or CSV file into a container
-    Import(import::Options),
+    Import(Box<import::Options>),
     /// Write a container's items as JSON, JSON Lines or CSV
-    Export(export::Options),
+    Export(Box<export::Options>),
     /// Copy a live Cosmos DB NoSQL account, or a store from one engine to another
-    Copy(copy::Options),
+    Copy(Box<copy::Options>),
     /// Recommend a partition key for the items in a file or a container
-    Advise(advisor::command::Options),
+    Advise(Box<advisor::command::Options>),
     /// Work out the RU/s and the monthly cost of a workload
-    Estimate(calculator::command::Options),
+    Estimate(Box<calculator::command::Options>),
     /// Show what each container has served, and its hot partitions and keys
     Stats(stats::Options),
     /// Write a running server's data to one file, as of one moment
@@ -48,7 +48,7 @@ impl Command {
             Command::Export(options) => export::run(&options),
             Command::Copy(options) => copy::run(&options),
             Command::Advise(options) => advisor::command::run(&options),
-            Command::Estimate(options) => calculator::command::run(options),
+            Command::Estimate(options) => calculator::command::run(*options),
             Command::Stats(options) => stats::run(&options),
             Command::Backup(options) => backup::run(options),
             Command::Compact(options) => upkeep::compact(options),

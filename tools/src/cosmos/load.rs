@@ -74,12 +74,14 @@ struct Chunk {
 }
 
 type Identities = foldhash::HashSet<u64>;
+/// What was written of a chunk, and why not the rest.
+type Outcome = (Tally, Option<Refusal>);
 
 pub struct Loader {
     destination: Arc<Destination>,
     chunk: Chunk,
     identities: Identities,
-    running: VecDeque<(Identities, JoinHandle<(Tally, Option<Refusal>)>)>,
+    running: VecDeque<(Identities, JoinHandle<Outcome>)>,
     refusal: Option<Refusal>,
     pub tally: Tally,
     /// How many items from the start of the stream are all known to be written.
@@ -162,7 +164,7 @@ impl Chunk {
 
 impl Destination {
     /// Writes the items in their order, up to the first that fails.
-    fn write(&self, chunk: &Chunk) -> (Tally, Option<Refusal>) {
+    fn write(&self, chunk: &Chunk) -> Outcome {
         let (mut tally, mut at_once) = (Tally::default(), chunk.lines.len());
         while let Some((_, place)) = chunk.lines.get(tally.total() as usize) {
             let next = tally.total() as usize;
