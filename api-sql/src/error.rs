@@ -14,6 +14,7 @@ pub mod substatus {
     pub const SESSION_NOT_AVAILABLE: u32 = 1002;
     pub const OWNER_MISSING: u32 = 1003;
     pub const NEEDS_PLAN: u32 = 1004;
+    pub const RANGE_SPLITTING: u32 = 1007;
     pub const PARTITION_FULL: u32 = 1014;
     pub const CONTAINER_RID_MISMATCH: u32 = 1024;
     pub const THROUGHPUT_EXCEEDED: u32 = 3200;

@@ -91,7 +91,8 @@ impl SqlAdapter {
         let catalog = self.context.store.catalog();
         let container = find_container(&catalog, &request.link)?;
         let wanted = parameter("$partitionKeyRangeIds");
-        let ids = container.ranges.iter().map(|range| range.id.to_string());
+        let collection = self.collection(container)?;
+        let ids = collection.ranges.iter().map(|range| range.id.to_string());
         let ids = ids.filter(|id| wanted.as_ref().is_none_or(|wanted| wanted.split(',').any(|wanted| wanted == id)));
         Ok(address_feed(ids.map(|id| address(replica_address(&host, Rid::container(container), &id), &id)).collect()))
     }

@@ -23,9 +23,10 @@ use tokio::task::JoinSet;
 pub use translate::{CATALOG_RANGE, catalog_address, replica_address};
 use translate::{Translated, write_reply_tokens};
 
-use super::{MAX_BODY_BYTES, Reply};
+use super::{MAX_BODY_BYTES, Reply, header};
 use crate::SqlAdapter;
-use crate::error::{Error, Result};
+use crate::collection::range_gone;
+use crate::error::{Error, Result, substatus};
 
 /// How many bytes [`opens_session`] needs.
 pub const OPENING_BYTES: usize = 8;
@@ -135,7 +136,13 @@ async fn run(adapter: &SqlAdapter, peer: &Peer, Frame { head, payload }: &Frame,
     if payload.len() > MAX_BODY_BYTES {
         return Err(Error::too_large(format!("A request may take {MAX_BODY_BYTES} bytes.")));
     }
-    Ok(adapter.execute(&request, credential, payload).await)
+    let reply = adapter.execute(&request, credential, payload).await;
+    // A replica of a retired range says that it is splitting. Only that makes a client look for the range of a write again.
+    let cause = reply.header(&header::SUBSTATUS).and_then(|text| text.parse().ok());
+    if reply.status == StatusCode::GONE && cause == Some(substatus::RANGE_GONE) {
+        return Err(range_gone().with_substatus(substatus::RANGE_SPLITTING));
+    }
+    Ok(reply)
 }
 
 fn reply_head(request: &Frame, status: StatusCode, write_tokens: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {

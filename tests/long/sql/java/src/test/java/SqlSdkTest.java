@@ -268,19 +268,23 @@ class SqlSdkTest {
                         .handleLatestVersionChanges(changes -> changes.forEach(change -> seen.add(change.getCurrent().get("n").asInt())))
                         .buildChangeFeedProcessor();
                 processor.start().block();
-                var plain = new Pager(monitored, "SELECT VALUE c.n FROM c WHERE c.n < " + ROWS);
-                var sorted = new Pager(monitored, plain.text + " ORDER BY c.n");
+                var text = "SELECT VALUE c.n FROM c WHERE c.n < " + ROWS;
+                // The SDK's token for an unsorted query has room for only one half of a split range.
+                var plain = monitored.queryItems(text, new CosmosQueryRequestOptions(), Integer.class).iterableByPage(7).iterator();
+                var unsorted = new ArrayList<Integer>();
+                var sorted = new Pager(monitored, text + " ORDER BY c.n");
                 int written = ROWS;
                 for (int splits = 0; splits < 10; splits++, written += 10) {
                     var rows = IntStream.range(written, written + 10).mapToObj(Row::of);
                     var writing = CompletableFuture.runAsync(() -> rows.forEach(monitored::createItem));
                     split("monitored");
-                    plain.next();
+                    unsorted.addAll(plain.next().getResults());
                     sorted.next();
                     writing.get();
                 }
                 var seeded = IntStream.range(0, ROWS).boxed().toList();
-                assertEquals(seeded, plain.rest().stream().sorted().toList());
+                plain.forEachRemaining(page -> unsorted.addAll(page.getResults()));
+                assertEquals(seeded, unsorted.stream().sorted().toList());
                 assertEquals(seeded, sorted.rest());
                 var delivered = new ArrayList<Integer>();
                 while (delivered.size() < written) delivered.add(seen.take());
