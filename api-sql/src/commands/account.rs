@@ -41,7 +41,8 @@ pub fn read(call: &Call<'_>) -> Result<Reply> {
     });
     let account = json!({
         "_self": "",
-        "id": name,
+        // By the id `localhost` the JavaScript SDK ignores the locations, and asks for them again before every request.
+        "id": if name == "localhost" { "orrery" } else { name },
         "_rid": name,
         "media": "//media/",
         "addresses": "//addresses/",
