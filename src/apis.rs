@@ -24,6 +24,8 @@ pub const ALL: &[Entry] = &[
     entry::<orrery_api_gremlin::GremlinAdapter>(),
     #[cfg(feature = "table")]
     entry::<orrery_api_table::TableAdapter>(),
+    #[cfg(feature = "postgres")]
+    entry::<orrery_api_postgres::PostgresAdapter>(),
 ];
 
 pub fn compilers() -> Vec<Arc<dyn RuleCompiler>> {

@@ -96,6 +96,9 @@ pub struct Ports {
     /// The port of the Table API [default: 8902]
     #[arg(long, env = "ORRERY_TABLE_PORT", value_name = "PORT")]
     table_port: Option<u16>,
+    /// The PostgreSQL port [default: 5433]
+    #[arg(long, env = "ORRERY_POSTGRES_PORT", value_name = "PORT")]
+    postgres_port: Option<u16>,
     /// Let the system choose every port that is not given
     #[arg(long, env = "ORRERY_FREE_PORTS", value_parser = BoolishValueParser::new())]
     free_ports: bool,
@@ -217,6 +220,7 @@ impl Ports {
             Api::Cassandra => self.cassandra_port,
             Api::Gremlin => self.gremlin_port,
             Api::Table => self.table_port,
+            Api::Postgres => self.postgres_port,
         };
         given.unwrap_or(if self.free_ports { 0 } else { api.default_port() })
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use orrery_net::scram::Conversation;
 use orrery_net::{Connection, FrameReader, Peer};
 
-use crate::auth::Conversation;
 use crate::commands;
 use crate::error::Error;
 use crate::state::{Activity, Server};

@@ -162,6 +162,11 @@ impl Budget {
         self.0.cancelled.store(true, Relaxed);
     }
 
+    /// For a transaction that goes on after one of its statements was cancelled.
+    pub fn forget_cancellation(&self) {
+        self.0.cancelled.store(false, Relaxed);
+    }
+
     /// Sends the work straight to a thread of its own. For work that is known to be long, or that never ticks.
     pub fn expect_long(&self) {
         self.0.known_long.store(true, Relaxed);

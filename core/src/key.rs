@@ -288,7 +288,7 @@ fn conform(schema: &Schema, record: &Record) -> Result<Record> {
     schema.conform(record.view()).map_err(column_violation)
 }
 
-fn column_violation(reason: String) -> Error {
+pub(crate) fn column_violation(reason: String) -> Error {
     Error::RuleViolation { rule: "column types".into(), reason }
 }
 

@@ -43,4 +43,4 @@ pub use key::{Key, Partition};
 pub use rule::{Check, CompiledRule, Rule, RuleCompiler};
 pub use stamp::{Clock, Stamp};
 pub use store::{CopyStage, Loader, Store, StoreOptions};
-pub use transaction::{MAX_ITEM_BYTES, Reader, Transaction};
+pub use transaction::{MAX_ITEM_BYTES, Reader, Savepoint, Transaction};

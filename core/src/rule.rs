@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::value::{RecordRef, Value};
+use crate::value::{Encoded, RecordRef, Value};
 use crate::{Error, Result};
 
 /// An adapter registers one for each language that its rules are written in.
@@ -21,6 +21,11 @@ pub trait CompiledRule: Send + Sync {
     /// As a container's check: why `body` may not be stored over `previous`.
     fn check(&self, _body: RecordRef<'_>, _previous: Option<RecordRef<'_>>) -> Result<(), String> {
         Ok(())
+    }
+
+    /// As a container's layout: the body in the form in which it is stored, if that differs, or why it has none.
+    fn fit(&self, _body: RecordRef<'_>) -> Result<Option<Encoded>, String> {
+        Ok(None)
     }
 
     /// As the filter of an index or of an expiry: whether that covers the item.

@@ -6,9 +6,14 @@ use orrery_core::RuleCompiler;
 
 use crate::{Connection, Context, language::Language};
 
+const TLS_REQUIRED: &str = "HTTP/1.1 403 Forbidden\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n\
+    Connect with TLS, or start the server with --allow-plaintext.\n";
+
 /// One wire protocol, served on one port.
 pub trait Adapter: Send + Sync + Sized + 'static {
     const API: Api;
+    /// Messages that a client may send first, each with its answer. TLS may begin after any of them.
+    const GREETINGS: &[(&[u8], &[u8])] = &[];
 
     /// Compilers for the rules written in this API's language. The store needs them before it opens.
     fn compilers() -> Vec<Arc<dyn RuleCompiler>> {
@@ -28,6 +33,11 @@ pub trait Adapter: Send + Sync + Sized + 'static {
 
     /// Serves one connection to its end. When the server stops, the stream reads as closed by the client.
     fn serve(self: Arc<Self>, connection: Connection) -> impl Future<Output = io::Result<()>> + Send;
+
+    /// Takes the place of `serve` for a connection that should have had TLS.
+    fn refuse_plain_text(self: Arc<Self>, mut connection: Connection) -> impl Future<Output = io::Result<()>> + Send {
+        async move { connection.stream.refuse(if Self::API.speaks_http() { TLS_REQUIRED.as_bytes() } else { &[] }).await }
+    }
 }
 
 /// How to connect to one API.
@@ -45,10 +55,11 @@ pub enum Api {
     Cassandra,
     Gremlin,
     Table,
+    Postgres,
 }
 
 impl Api {
-    pub const ALL: [Api; 5] = [Api::Sql, Api::Mongo, Api::Cassandra, Api::Gremlin, Api::Table];
+    pub const ALL: [Api; 6] = [Api::Sql, Api::Mongo, Api::Cassandra, Api::Gremlin, Api::Table, Api::Postgres];
 
     /// The name in flags and in the ready file.
     pub fn name(self) -> &'static str {
@@ -58,10 +69,11 @@ impl Api {
             Api::Cassandra => "cassandra",
             Api::Gremlin => "gremlin",
             Api::Table => "table",
+            Api::Postgres => "postgres",
         }
     }
 
-    /// The port of Microsoft's emulator.
+    /// The port of Microsoft's emulator, if that has the API.
     pub fn default_port(self) -> u16 {
         match self {
             Api::Sql => 8081,
@@ -69,6 +81,7 @@ impl Api {
             Api::Cassandra => 10350,
             Api::Gremlin => 8901,
             Api::Table => 8902,
+            Api::Postgres => 5433,
         }
     }
 
@@ -85,6 +98,7 @@ impl fmt::Display for Api {
             Api::Cassandra => "Cassandra",
             Api::Gremlin => "Gremlin",
             Api::Table => "Table",
+            Api::Postgres => "PostgreSQL",
         })
     }
 }

@@ -37,19 +37,33 @@ enum Transport {
 
 impl Connection {
     /// Waits for the client's first bytes, and shakes hands if they open a TLS session.
-    pub(crate) async fn open(mut socket: TcpStream, tls: &TlsAcceptor, peer: Arc<Peer>) -> io::Result<Connection> {
+    pub(crate) async fn open(
+        mut socket: TcpStream,
+        tls: &TlsAcceptor,
+        greetings: &[(&[u8], &[u8])],
+        peer: Arc<Peer>,
+    ) -> io::Result<Connection> {
         socket.set_nodelay(true)?;
-        let mut start = [0; 3];
+        let mut start = vec![0; 3];
         socket.read_exact(&mut start).await?;
+        while let Some((greeting, answer)) = greetings.iter().find(|(greeting, _)| greeting.starts_with(&start)) {
+            if start == *greeting {
+                socket.write_all(answer).await?;
+                start.truncate(3);
+                socket.read_exact(&mut start).await?;
+            } else {
+                start.push(socket.read_u8().await?);
+            }
+        }
         // TLS opens with 22, 3 and a minor version. The first two alone also open a MongoDB message of 790 bytes.
-        let (transport, peeked) = if matches!(start, [22, 3, 1..=4]) {
+        let (transport, peeked) = if matches!(start[..], [22, 3, 1..=4]) {
             // Boxed, or the handshake's state would enlarge the task of every connection.
             let handshake = Box::pin(tls.accept_with(socket, |session| _ = session.read_tls(&mut &start[..])));
             let stream = Box::new(handshake.await?);
             peer.tls_name.get_or_init(|| stream.get_ref().1.server_name().map(str::to_owned));
             (Transport::Tls(stream), Vec::new())
         } else {
-            (Transport::Plain(socket), start.to_vec())
+            (Transport::Plain(socket), start)
         };
         Ok(Connection { stream: Stream { transport, peeked, peer: peer.clone() }, peer })
     }

@@ -19,6 +19,7 @@ mod key;
 mod keyring;
 pub mod language;
 mod peer;
+pub mod scram;
 mod server;
 pub mod tls;
 

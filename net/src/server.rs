@@ -17,8 +17,6 @@ const BACKLOG: u32 = 4096;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 const STOP_GRACE: Duration = Duration::from_secs(2);
-const TLS_REQUIRED: &str = "HTTP/1.1 403 Forbidden\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n\
-    Connect with TLS, or start the server with --allow-plaintext.\n";
 
 /// Opens a port. Clients wait in its queue until [`Server::serve`] takes it.
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
@@ -114,11 +112,11 @@ impl<A: Adapter> Port<A> {
 
     async fn serve(&self, socket: TcpStream, pass: &Pass) -> io::Result<()> {
         let peer = &pass.peer;
-        let mut connection = Connection::open(socket, &self.tls, peer.clone()).await?;
+        let connection = Connection::open(socket, &self.tls, A::GREETINGS, peer.clone()).await?;
         if peer.is_tls() || self.gate.admission.allows_plaintext(peer.remote.ip()) {
             return self.adapter.clone().serve(connection).await;
         }
         tracing::info!(api = A::API.name(), remote = %peer.remote, "refused plain text; use TLS or --allow-plaintext");
-        connection.stream.refuse(if A::API.speaks_http() { TLS_REQUIRED.as_bytes() } else { &[] }).await
+        Box::pin(self.adapter.clone().refuse_plain_text(connection)).await
     }
 }

@@ -16,8 +16,8 @@ EMULATOR_KEY = "C2y6yDjf5/R+ob0N8A7Cgv30VRDJIWEHLM+4QDU5DE2nQ9nDuVTqobD4b8mGGyPM
 AZURITE_KEY = "Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw=="
 WRONG_KEY = base64.b64encode(b"wrong" * 12).decode()
 
-APIS = ["sql", "mongo", "cassandra", "gremlin", "table"]
 ON_POSTGRES = os.environ.get("ORRERY_TEST_ENGINE") == "postgres"
+APIS = ["sql", "mongo", "cassandra", "gremlin", "table", "postgres"]
 
 
 def binary():

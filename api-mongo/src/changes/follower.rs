@@ -35,7 +35,10 @@ impl Scope {
     fn containers<'a>(&self, catalog: &'a Catalog) -> Vec<&'a Arc<Container>> {
         match self {
             Scope::Collection(own) => catalog.container(&own.database, &own.name).into_iter().collect(),
-            _ => catalog.containers().filter(|container| self.covers(&Namespace::of(container))).collect(),
+            _ => catalog
+                .containers()
+                .filter(|container| !container.staged && self.covers(&Namespace::of(container)))
+                .collect(),
         }
     }
 

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use orrery_core::value::{Record, Value};
+use orrery_net::scram::Conversation;
 
 use super::Command;
 use super::batch::MAX_BATCH_STATEMENTS;
 use super::call::Call;
-use crate::auth::{self, Conversation, Mechanism};
+use crate::auth;
 use crate::changes::to_timestamp;
 use crate::connection::SignIn;
 use crate::error::{Result, bail};
@@ -59,7 +60,7 @@ pub async fn hello(call: &mut Call<'_>) -> Result<Record> {
         reply.push("compression", array(offered.into_iter().filter(|name| Compressor::NAMES.contains(&name.as_str()))));
     }
     if call.arguments.take("saslSupportedMechs").is_some() {
-        reply.push("saslSupportedMechs", array(Mechanism::NAMES));
+        reply.push("saslSupportedMechs", array(auth::MECHANISMS));
     }
     // If this fails, the client starts again in the ordinary way.
     if let Some(attempt) = call.arguments.optional::<Record>("speculativeAuthenticate")? {
@@ -102,8 +103,9 @@ fn step(payload: String, is_done: bool) -> Record {
 /// The account's user belongs to no database, so the key is good on any.
 pub async fn sasl_start(call: &mut Call<'_>) -> Result<Record> {
     let arguments = &mut call.arguments;
-    let mechanism = Mechanism::from_name(&arguments.required::<String>("mechanism")?)?;
-    let (conversation, challenge) = Conversation::start(&call.server.credentials, mechanism, &payload(arguments)?)?;
+    let mechanism = auth::mechanism(&arguments.required::<String>("mechanism")?)?;
+    let (conversation, challenge) =
+        Conversation::start(&call.server.credentials, mechanism, &payload(arguments)?).ok_or_else(auth::refusal)?;
     let database = arguments.optional("db")?.unwrap_or_else(|| call.request.database.to_owned());
     let skips_empty_exchange = Arguments::new("options", arguments.or_default("options")?).flag("skipEmptyExchange")?;
     call.client.sign_in = SignIn::Challenged { conversation, database, skips_empty_exchange };
@@ -120,7 +122,7 @@ pub async fn sasl_continue(call: &mut Call<'_>) -> Result<Record> {
         }
     };
     let Ok((signature, credential)) =
-        conversation.finish(&server.credentials, &server.context.account, &payload(&mut call.arguments)?)
+        auth::finish(&conversation, &server.credentials, &server.context.account, &payload(&mut call.arguments)?)
     else {
         client.peer.sign_in_failed().await;
         return Err(auth::refusal());

@@ -5,7 +5,7 @@ use orrery_core::value::{Record, Value};
 use super::call::Call;
 use super::handshake::{REPLICA_SET, VERSION, root_role};
 use super::{Command, Usage};
-use crate::auth::Mechanism;
+use crate::auth::MECHANISMS;
 use crate::error::{Result, bail};
 use crate::language::context::Context;
 use crate::language::filter::Matcher;
@@ -38,7 +38,7 @@ pub fn local_sessions(server: &Server, own: Option<SessionId>) -> Vec<Record> {
 pub async fn get_parameter(call: &mut Call<'_>) -> Result<Record> {
     let mut parameters = record! {
         "featureCompatibilityVersion": record! { "version": "7.0" },
-        "authenticationMechanisms": array(Mechanism::NAMES),
+        "authenticationMechanisms": array(MECHANISMS),
         "transactionLifetimeLimitSeconds": 60,
         "enableTestCommands": false,
     };

@@ -13,13 +13,11 @@ pub use operations::{Activity, Operations};
 pub use sessions::{OpenTransaction, Session, SessionId, Sessions, TransactionState};
 pub use snapshots::Snapshots;
 
-use crate::auth::Credentials;
-
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Server {
     pub context: Arc<orrery_net::Context>,
-    pub credentials: Credentials,
+    pub credentials: orrery_net::scram::Verifiers,
     pub cursors: Cursors,
     pub sessions: Sessions,
     pub snapshots: Snapshots,

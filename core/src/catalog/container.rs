@@ -8,7 +8,7 @@ use crate::partition::{HashRange, Partitioner, RangeId};
 use crate::schema::Schema;
 use crate::throughput::Throughput;
 use crate::value::{Instant, Path};
-use crate::{Check, Expiry, Result, RuleCompiler, Stamp};
+use crate::{Check, Expiry, Result, Rule, RuleCompiler, Stamp};
 
 const DEFAULT_LOG_RETENTION_SECONDS: u64 = 24 * 60 * 60;
 
@@ -60,6 +60,12 @@ pub struct Container {
     pub throughput: Option<Throughput>,
     /// Columns may be added and removed, but not the key's.
     pub schema: Option<Schema>,
+    /// Fits every body to a table's columns before its key is taken. Unlike a check, it cannot be skipped.
+    #[serde(default)]
+    pub layout: Option<Rule>,
+    /// Not listed in its database until it is published; see [`crate::Store::stage`].
+    #[serde(default)]
+    pub staged: bool,
     /// An index that is added or redefined is built; see [`crate::Store::alter`].
     pub indexes: Vec<Index>,
     pub checks: Vec<Check>,
@@ -92,6 +98,8 @@ impl Container {
             partitioner: Partitioner::default(),
             order: Order::Insertion,
             schema: None,
+            layout: None,
+            staged: false,
             indexes: Vec::new(),
             checks: Vec::new(),
             expiry: Expiry::default(),
@@ -156,7 +164,7 @@ impl Container {
 
     /// The catalog does this for the containers that it holds.
     pub fn compile(&mut self, compilers: &[Arc<dyn RuleCompiler>]) -> Result<()> {
-        let checks = self.checks.iter_mut().map(|check| &mut check.rule);
+        let checks = self.checks.iter_mut().map(|check| &mut check.rule).chain(&mut self.layout);
         let expiry_filters = self.expiry.after_fields.iter_mut().filter_map(|policy| policy.filter.as_mut());
         let index_rules = self.indexes.iter_mut().flat_map(Index::rules_mut);
         checks.chain(expiry_filters).chain(index_rules).try_for_each(|rule| rule.compile(compilers))

@@ -104,6 +104,7 @@ impl<'a> CatalogEdit<'a> {
     pub fn drop_database(&mut self, name: &str) -> Result<Arc<Database>> {
         let database = self.database(name)?.clone();
         database.containers().try_for_each(|container| self.drop_container(container))?;
+        self.drop_staged(|container| container.database_id == database.id)?;
         self.databases.insert(database.id);
         self.catalog.databases.remove(name);
         Ok(database)
@@ -183,6 +184,19 @@ impl<'a> CatalogEdit<'a> {
         self.place(database, renamed)
     }
 
+    /// Lists a staged container in its database.
+    pub fn publish_container(&mut self, id: ContainerId) -> Result<()> {
+        let container =
+            Container { staged: false, ..Container::clone(self.container_by_id(id).ok_or(Error::Conflict)?) };
+        self.place(&container.database.clone(), container).map(drop)
+    }
+
+    pub(crate) fn drop_staged(&mut self, goes: impl Fn(&Container) -> bool) -> Result<()> {
+        let going: Vec<_> =
+            self.containers().filter(|container| container.staged && goes(container)).cloned().collect();
+        going.iter().try_for_each(|container| self.drop_container(container))
+    }
+
     /// Replaces the container by an empty one with the same definition and a new id.
     pub fn truncate_container(&mut self, container: &Container) -> Result<Arc<Container>> {
         let definition = Container::clone(self.current(container)?);
@@ -192,7 +206,9 @@ impl<'a> CatalogEdit<'a> {
 
     pub fn drop_container(&mut self, container: &Container) -> Result<()> {
         let container = self.current(container)?.clone();
-        self.catalog.database_mut(&container.database)?.containers.remove(&container.name);
+        if !container.staged {
+            self.catalog.database_mut(&container.database)?.containers.remove(&container.name);
+        }
         self.catalog.containers.remove(&container.id);
         self.containers.insert(container.id);
         Ok(())
@@ -213,7 +229,7 @@ impl<'a> CatalogEdit<'a> {
     fn place(&mut self, database: &str, mut container: Container) -> Result<Arc<Container>> {
         check_name(&container.name)?;
         let database = self.database(database)?;
-        if database.container(&container.name).is_ok() {
+        if !container.staged && database.container(&container.name).is_ok() {
             return Err(Error::ContainerExists(container.name));
         }
         container.shares_throughput = Self::check_sharing(database, &container)?;

@@ -112,7 +112,7 @@ impl Catalog {
         self.containers.get(&id)
     }
 
-    /// In the order of their creation.
+    /// In the order of their creation, staged ones too.
     pub fn containers(&self) -> impl Iterator<Item = &Arc<Container>> {
         self.containers.values()
     }
@@ -128,7 +128,9 @@ impl Catalog {
 
     fn insert(&mut self, container: Container) -> Result<Arc<Container>> {
         let container = Arc::new(container);
-        self.database_mut(&container.database)?.containers.insert(container.name.clone(), container.clone());
+        if !container.staged {
+            self.database_mut(&container.database)?.containers.insert(container.name.clone(), container.clone());
+        }
         self.containers.insert(container.id, container.clone());
         Ok(container)
     }

@@ -276,7 +276,7 @@ pub struct Commit {
     pub id: Stamp,
     /// What the transaction read from.
     pub snapshot: Arc<dyn Snapshot>,
-    /// Whether it also read a write that was queued after its snapshot, and that may yet fail.
+    /// Whether it also read from elsewhere: an earlier snapshot, or a queued write that may yet fail.
     pub read_ahead: bool,
     pub conditions: Vec<Condition>,
     /// At most one for each key.

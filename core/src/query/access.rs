@@ -306,7 +306,11 @@ fn fetch(view: &View, mut entries: Entries) -> impl Iterator<Item = Result<(usiz
             let items = view.get_many(&order_keys)?;
             let mut bytes = 0;
             for ((leg, entry), item) in batch.into_iter().zip(items) {
-                let item = item.ok_or_else(|| Error::Corrupt("an index entry has no item".into()))?;
+                let item = item.ok_or_else(|| match view.has_own_writes() {
+                    // A refreshed transaction may have deleted an item that another has since changed.
+                    true => Error::Conflict,
+                    false => Error::Corrupt("an index entry has no item".into()),
+                })?;
                 bytes += item.size_bytes();
                 fetched.push_back((leg, entry, item));
             }

@@ -6,6 +6,7 @@
 
 mod contention;
 mod gateway;
+mod staging;
 mod sweeper;
 mod transfer;
 mod upkeep;
@@ -67,6 +68,8 @@ impl Store {
         )?;
         let store = Store::on_engine(Arc::new(engine), query_bytes as usize, options.path, options.compilers);
         drop(store.resume_builds());
+        let opened = store.clock().next();
+        store.discard_staged(move |container| container.version < opened);
         tokio::spawn(sweeper::run(Arc::downgrade(&store.0)));
         Ok(store)
     }

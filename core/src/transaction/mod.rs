@@ -9,6 +9,7 @@
 
 mod overlay;
 mod reader;
+mod statements;
 mod view;
 
 use std::ops::Deref;
@@ -19,6 +20,7 @@ pub(crate) use overlay::subject_of;
 use parking_lot::MutexGuard;
 use reader::Pending;
 pub use reader::Reader;
+pub use statements::Savepoint;
 pub(crate) use view::{View, by_itself};
 
 use crate::budget::Memory;
@@ -45,6 +47,10 @@ pub struct Transaction {
     growth: Growth,
     read_ahead: bool,
     skips_checks: bool,
+    has_refreshed: bool,
+    /// The version of a container whose layout need not be applied.
+    trusted: Option<(crate::catalog::ContainerId, Stamp)>,
+    mark_changes: statements::MarkChanges,
 }
 
 impl Deref for Transaction {
@@ -71,6 +77,9 @@ impl Transaction {
             growth: Growth::default(),
             read_ahead: false,
             skips_checks: false,
+            has_refreshed: false,
+            trusted: None,
+            mark_changes: None,
         })
     }
 
@@ -111,6 +120,10 @@ impl Transaction {
     ) -> Result<Item, E> {
         self.budget().caller().check_may_write()?;
         let container = self.catalog().current(container)?.clone();
+        let layout = container.layout.as_ref().filter(|_| self.trusted != Some((container.id, container.version)));
+        let fitted =
+            layout.map_or(Ok(None), |layout| layout.compiled().fit(body)).map_err(crate::key::column_violation)?;
+        let body = fitted.as_ref().map_or(body, |fitted| fitted.record());
         let row = container.schema.is_some().then(|| container.complete_row(body)).transpose()?;
         let key = container.key_of(row.as_ref().map_or(body, |row| row.view()))?;
         let mut stored = self.stored(&container, &key)?;
@@ -159,7 +172,7 @@ impl Transaction {
         }
         let until = Stamp::at(self.now().plus_seconds(RECEIPT_LIFE_SECONDS));
         let receipt = ByteView::fused(&until.0.to_be_bytes(), reply);
-        self.marks.insert(receipt_subject(token), Some(receipt));
+        self.set_mark(receipt_subject(token), Some(receipt));
     }
 
     /// Roughly the memory that its writes take.
@@ -199,7 +212,7 @@ impl Transaction {
         for claim in &new.claims {
             let (subject, holder) = (claim_subject(container, claim), ByteView::new(item.order_key()));
             if self.mark(&subject)?.as_ref() != Some(&holder) {
-                self.marks.insert(subject, Some(holder));
+                self.set_mark(subject, Some(holder));
             }
         }
         self.narrow_shapes(container, &new)?;
@@ -277,7 +290,7 @@ impl Transaction {
             return None;
         }
         let mut commit = Commit::empty(self.engine.clock().next(), self.reader.snapshot);
-        commit.read_ahead = self.read_ahead;
+        commit.read_ahead = self.read_ahead || self.has_refreshed;
         commit.conditions = pending.conditions;
         commit.conditions.extend(pending.unchanged.into_iter().map(Condition::Unchanged));
         if has_writes {
@@ -364,7 +377,7 @@ impl Transaction {
     ) -> Result<()> {
         for subject in claims.map(|claim| claim_subject(container, claim)) {
             if self.mark(&subject)?.is_some_and(|held_by| *held_by == *holder.order_key()) {
-                self.marks.insert(subject, None);
+                self.set_mark(subject, None);
             }
         }
         Ok(())

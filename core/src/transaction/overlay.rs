@@ -54,6 +54,16 @@ impl Overlay {
         self.first_own_step = self.steps.len();
     }
 
+    pub fn step_count(&self) -> usize {
+        self.steps.len()
+    }
+
+    pub fn truncate(&mut self, steps: usize) {
+        if steps < self.steps.len() {
+            std::mem::take(self).steps.into_iter().take(steps).for_each(|step| self.push(step));
+        }
+    }
+
     pub fn has_own_steps(&self) -> bool {
         self.steps.len() > self.first_own_step
     }

@@ -41,6 +41,10 @@ impl Reader {
         Reader { snapshot, now, budget, pending: None, due: Mutex::default() }
     }
 
+    pub(super) fn move_to(&mut self, snapshot: Arc<dyn Snapshot>, now: Instant) {
+        (self.snapshot, self.now, self.due) = (snapshot, now, Mutex::default());
+    }
+
     /// A reader that can be kept. It sees what this one sees now, and a transaction does not depend on what it reads.
     pub fn fork(&self, budget: &Budget) -> Reader {
         let written = self.pending.as_ref().map(|pending| pending.lock()).map(|pending| {

@@ -1,0 +1,151 @@
+//! Queries. A short one runs inline and whole; any other streams, pausing while the client catches up.
+
+use orrery_core::{Budget, Reader, Store};
+
+use super::{Request, Session};
+use crate::error::{Error, Result};
+use crate::execute::{self, Rows, explain};
+use crate::language::check::Command;
+use crate::language::expression::{Environment, Frame};
+use crate::language::plan::{Node, OutputColumn};
+use crate::wire::response::{Encoding, Tag};
+use crate::wire::{FLUSH_BYTES, Link};
+
+/// Writes a query's rows.
+pub struct Output<'a> {
+    pub columns: &'a [OutputColumn],
+    pub encoding: Encoding<'a>,
+    pub environment: &'a Environment<'a>,
+    pub rows: u64,
+}
+
+impl Output<'_> {
+    /// Writes until there is enough to send, or `most` rows in all. Returns whether the rows have ended.
+    pub fn fill(&mut self, rows: &mut Rows<'_>, most: u64, out: &mut Vec<u8>) -> Result<bool> {
+        let full = out.len() + FLUSH_BYTES;
+        while out.len() < full && self.rows < most {
+            let Some(row) = rows.next().transpose()? else { return Ok(true) };
+            self.encoding.write(&row, self.columns, self.environment, out)?;
+            self.rows += 1;
+        }
+        Ok(false)
+    }
+}
+
+impl Session {
+    pub(super) async fn query(
+        &mut self,
+        node: &Node,
+        request: Request<'_>,
+        budget: &Budget,
+        link: &mut Link,
+    ) -> Result<u64> {
+        self.read(node, request.prepared.plan.columns.as_deref().unwrap_or_default(), request, budget, link).await
+    }
+
+    pub(super) async fn read(
+        &mut self,
+        node: &Node,
+        columns: &[OutputColumn],
+        request: Request<'_>,
+        budget: &Budget,
+        link: &mut Link,
+    ) -> Result<u64> {
+        let (scene, context, encoding) = (self.scene(), self.context.clone(), request.encoding);
+        let environment = scene.environment(request.parameters);
+        if self.reads_in_transaction(&request.prepared.plan) {
+            let transaction = self.transaction().await?;
+            return Box::pin(stream(
+                &context.store,
+                node,
+                columns,
+                encoding,
+                &environment.reading(Some(transaction)),
+                link,
+            ))
+            .await;
+        }
+        let (start, usage, mut attempts) = (link.out.len(), budget.usage(), 0);
+        let whole = |reader: &Reader| {
+            attempts += 1;
+            link.out.truncate(start);
+            if attempts == 1 {
+                let environment = environment.reading(Some(reader));
+                let mut output = Output { columns, encoding, environment: &environment, rows: 0 };
+                if output.fill(&mut execute::open(node, &Frame::new(&environment))?, u64::MAX, &mut link.out)? {
+                    return Ok(Ok(output.rows));
+                }
+            }
+            Ok::<_, Error>(Err(Box::new(reader.fork(budget))))
+        };
+        match context.store.read(budget, whole).await? {
+            Ok(rows) => Ok(rows),
+            Err(reader) => {
+                link.out.truncate(start);
+                budget.reset_usage(usage);
+                Box::pin(stream(&context.store, node, columns, encoding, &environment.reading(Some(&reader)), link))
+                    .await
+            }
+        }
+    }
+
+    /// A reader of what the next statement would see, which can be kept.
+    pub(super) async fn snapshot(&mut self, plan: &crate::language::check::Plan, budget: &Budget) -> Result<Reader> {
+        if !self.reads_in_transaction(plan) {
+            return self.store().read(budget, |reader| Ok(reader.fork(budget))).await;
+        }
+        let (scene, context) = (self.scene(), self.context.clone());
+        let transaction = self.transaction().await?;
+        // A transaction does not depend on what its fork reads, so a serializable one is told to.
+        let read = plan
+            .containers
+            .iter()
+            .filter_map(|id| scene.schema.catalog.container_by_id(*id))
+            .filter(|_| scene.is_serializable);
+        let depend =
+            || read.clone().try_for_each(|it| transaction.count(it, it.partition(&[]).ok().as_ref()).map(drop));
+        context.store.briefly(depend).await?;
+        Ok(transaction.fork(budget))
+    }
+
+    pub(super) async fn explain(
+        &mut self,
+        command: &Command,
+        request: Request<'_>,
+        budget: &Budget,
+        link: &mut Link,
+    ) -> Result<Tag> {
+        let (reader, scene) = (self.snapshot(&request.prepared.plan, budget).await?, self.scene());
+        let environment = scene.environment(request.parameters);
+        for row in self.store().blocking(|| explain::explain(command, &environment.reading(Some(&reader)))).await? {
+            request.encoding.write(
+                &row,
+                request.prepared.plan.columns.as_deref().unwrap_or_default(),
+                &environment,
+                &mut link.out,
+            )?;
+        }
+        Ok(Tag("EXPLAIN", None))
+    }
+}
+
+async fn stream<'a>(
+    store: &Store,
+    node: &'a Node,
+    columns: &'a [OutputColumn],
+    encoding: Encoding<'a>,
+    environment: &'a Environment<'a>,
+    link: &mut Link,
+) -> Result<u64> {
+    let mut output = Output { columns, encoding, environment, rows: 0 };
+    let start = || {
+        let mut rows = execute::open(node, &Frame::new(environment))?;
+        output.fill(&mut rows, u64::MAX, &mut link.out).map(|has_ended| (rows, has_ended))
+    };
+    let (mut rows, mut has_ended) = store.blocking(start).await?;
+    while !has_ended {
+        link.flush().await?;
+        has_ended = store.blocking(|| output.fill(&mut rows, u64::MAX, &mut link.out)).await?;
+    }
+    Ok(output.rows)
+}

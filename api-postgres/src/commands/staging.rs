@@ -1,0 +1,207 @@
+//! Changes that are too large for one commit, or that change the catalog within a transaction.
+//!
+//! Such a change makes a staged container, which nobody else can see, and fills it in batches. The transaction's commit
+//! then puts it in the table's place. So it is all or nothing, and its size does not depend on the memory.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use orrery_core::catalog::ContainerId;
+use orrery_core::engine::Stats;
+use orrery_core::query::{Position, Query};
+use orrery_core::value::Encoded;
+use orrery_core::{Budget, Container, Item, Store, Transaction};
+use tokio::task::JoinHandle;
+
+use super::{Scene, Session};
+use crate::catalog::{Replacements, Table};
+use crate::error::{Error, Field, Result};
+use crate::execute::write::{refusal, whole_row};
+
+const BATCH_BYTES: usize = 512 << 10;
+/// One is being committed while the next is made.
+const BATCHES_IN_FLIGHT: usize = 3;
+
+/// What a transaction will do to the catalog.
+#[derive(Clone, Default)]
+pub struct Changes {
+    pub replacements: Replacements,
+    /// By name, the containers that will go. One whose rows were copied must still have these sizes and log heads.
+    originals: BTreeMap<String, (Arc<Container>, Option<Arc<Stats>>)>,
+}
+
+impl Changes {
+    pub async fn publish(&self, store: &Store, transaction: Transaction) -> Result<()> {
+        let copied: Vec<_> = self
+            .originals
+            .values()
+            .filter_map(|(container, stats)| Some((container.clone(), stats.clone()?)))
+            .collect();
+        let swap = |catalog: &mut orrery_core::CatalogEdit<'_>| {
+            self.originals.values().try_for_each(|(container, _)| catalog.drop_container(container))?;
+            self.replacements.values().flatten().try_for_each(|id| catalog.publish_container(*id))
+        };
+        Ok(store.commit_altering(transaction, &copied, swap).await?)
+    }
+}
+
+/// The containers that a transaction has staged. Those that it has not published go when this does.
+pub struct Staged {
+    store: Store,
+    ids: Vec<ContainerId>,
+}
+
+impl Staged {
+    pub fn new(store: Store) -> Staged {
+        Staged { store, ids: Vec::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ids.is_empty()
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        if !self.ids.is_empty() {
+            let ids = std::mem::take(&mut self.ids);
+            self.store.discard_staged(move |container| ids.contains(&container.id));
+        }
+    }
+}
+
+/// Bodies, each with the number of its line in a COPY, or else zero.
+pub type Batch = Vec<(u64, Encoded)>;
+
+/// Fills a staged container.
+pub struct Loader {
+    pub table: Arc<Table>,
+    batch: Batch,
+    batch_bytes: usize,
+    in_flight: VecDeque<JoinHandle<Result<()>>>,
+}
+
+impl Loader {
+    pub fn push(&mut self, line: u64, body: Encoded) {
+        self.batch_bytes += body.as_bytes().len() + size_of::<(u64, Encoded)>();
+        self.batch.push((line, body));
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.batch_bytes >= BATCH_BYTES
+    }
+}
+
+pub fn insert_all(
+    transaction: &mut Transaction,
+    table: &Table,
+    bodies: &[(u64, Encoded)],
+    scene: &Scene,
+) -> Result<()> {
+    transaction.trust_layout(&table.container);
+    for (line, body) in bodies {
+        if let Err(error) = transaction.insert(&table.container, body.record()) {
+            let error = refusal(error, table, &whole_row(table, body.record())?, &scene.environment(&[]));
+            return Err(if *line > 0 {
+                error.with(Field::Context, format!("COPY {}, line {line}", table.name()))
+            } else {
+                error
+            });
+        }
+    }
+    Ok(())
+}
+
+impl Session {
+    /// Takes a table out of this transaction's sight, and drops it at the commit.
+    pub(super) async fn retire(&mut self, table: &Table, copied: Option<Arc<Stats>>) -> Result<()> {
+        self.transaction().await?;
+        let block = self.open_block();
+        block.forget_writes();
+        if !table.container.staged {
+            block.changes.originals.insert(table.name().into(), (table.container.clone(), copied));
+        }
+        block.changes.replacements.insert(table.name().into(), None);
+        self.schema();
+        Ok(())
+    }
+
+    /// Makes an empty container, which this transaction sees under its name from now on.
+    pub(super) async fn stage(&mut self, definition: Container, budget: &Budget) -> Result<Loader> {
+        let container = self.store().stage(budget, &self.settings.database, definition).await?;
+        let block = self.open_block();
+        block.forget_writes();
+        block.staged.ids.push(container.id);
+        block.changes.replacements.insert(container.name.clone(), Some(container.id));
+        self.transaction().await?;
+        let table = self.schema().table(&container.name)?;
+        Ok(Loader { table, batch: Vec::new(), batch_bytes: 0, in_flight: VecDeque::new() })
+    }
+
+    /// Puts a staged container in a table's place, with what `convert` makes of each of its rows.
+    pub(super) async fn rewrite(
+        &mut self,
+        old: &Table,
+        definition: Container,
+        budget: &Budget,
+        convert: impl Fn(&Table, &Item) -> Result<Encoded>,
+    ) -> Result<Loader> {
+        let store = self.store().clone();
+        let transaction = self.transaction().await?;
+        transaction.ignore_read_conflicts();
+        let start = || {
+            Ok::<_, Error>((
+                transaction.stats(&old.container)?,
+                transaction.query(&old.container, &Query::default(), &Position::default())?,
+            ))
+        };
+        let (stats, mut selection) = store.blocking(start).await?;
+        self.retire(old, Some(stats)).await?;
+        let mut loader = self.stage(definition, budget).await?;
+        loop {
+            let fill = || {
+                while let Some(item) = (!loader.is_full()).then(|| selection.items.next()).flatten().transpose()? {
+                    loader.push(0, convert(&loader.table, &item)?);
+                }
+                Ok::<_, Error>(loader.is_full())
+            };
+            if !store.blocking(fill).await? {
+                return Ok(loader);
+            }
+            self.send_batch(&mut loader, budget).await?;
+        }
+    }
+
+    /// Starts to commit the loader's rows, and waits while too many others are under way.
+    pub(super) async fn send_batch(&self, loader: &mut Loader, budget: &Budget) -> Result<()> {
+        budget.check()?;
+        if !loader.batch.is_empty() {
+            let (store, own_budget, scene) = (self.store().clone(), self.context.budget(&self.peer), self.scene());
+            let (table, batch) = (loader.table.clone(), std::mem::take(&mut loader.batch));
+            loader.batch_bytes = 0;
+            // The batches are one request, which is not throttled halfway.
+            own_budget.carry_on();
+            own_budget.expect_long();
+            loader.in_flight.push_back(tokio::spawn(async move {
+                let insert = |transaction: &mut Transaction| {
+                    transaction.ignore_read_conflicts();
+                    insert_all(transaction, &table, &batch, &scene)
+                };
+                store.transact(&own_budget, insert).await
+            }));
+        }
+        wait(loader, BATCHES_IN_FLIGHT).await
+    }
+
+    pub(super) async fn finish_loading(&self, mut loader: Loader, budget: &Budget) -> Result<()> {
+        self.send_batch(&mut loader, budget).await?;
+        wait(&mut loader, 0).await
+    }
+}
+
+async fn wait(loader: &mut Loader, most_left: usize) -> Result<()> {
+    while let Some(batch) = (loader.in_flight.len() > most_left).then(|| loader.in_flight.pop_front()).flatten() {
+        batch.await.map_err(|_| Error::from(orrery_core::Error::Cancelled))??;
+    }
+    Ok(())
+}

@@ -1,0 +1,63 @@
+//! What a transaction of several statements may need: a newer snapshot for each, and a way to take some back.
+
+use byteview::ByteView;
+
+use super::Transaction;
+use crate::engine::Subject;
+use crate::{Container, Result};
+
+/// A point in a transaction. The default is its start.
+#[derive(Clone, Debug, Default)]
+pub struct Savepoint {
+    steps: usize,
+    /// Nothing if there were no marks yet.
+    mark_changes: Option<usize>,
+    memory_bytes: usize,
+}
+
+/// Each mark that was set since the first savepoint, with what it was before.
+pub(super) type MarkChanges = Option<Vec<(Subject, Option<Option<ByteView>>)>>;
+
+impl Transaction {
+    /// Goes on from the latest snapshot, with its own writes. Each of those must still replace the version that it
+    /// read. Only for a transaction that [ignores read conflicts](Transaction::ignore_read_conflicts).
+    pub fn refresh(&mut self) -> Result<()> {
+        let snapshot = self.engine.snapshot()?;
+        self.has_refreshed |= !std::sync::Arc::ptr_eq(&snapshot, &self.reader.snapshot);
+        self.reader.move_to(snapshot, self.engine.clock().now());
+        Ok(())
+    }
+
+    /// Vouches that the following bodies for this version of the container fit its layout already.
+    pub fn trust_layout(&mut self, container: &Container) {
+        self.trusted = Some((container.id, container.version));
+    }
+
+    pub fn savepoint(&mut self) -> Savepoint {
+        let (mark_changes, memory_bytes) = (Some(self.mark_changes.get_or_insert_default().len()), self.size_bytes());
+        Savepoint { steps: self.pending().overlay.step_count(), mark_changes, memory_bytes }
+    }
+
+    /// Takes back the writes since the savepoint. Later savepoints are void.
+    pub fn roll_back_to(&mut self, savepoint: &Savepoint) {
+        self.pending().overlay.truncate(savepoint.steps);
+        self.memory.shrink(self.size_bytes().saturating_sub(savepoint.memory_bytes));
+        let Some((changes, kept)) = self.mark_changes.as_mut().zip(savepoint.mark_changes) else {
+            (self.marks, self.mark_changes) = Default::default();
+            return;
+        };
+        for (subject, before) in changes.drain(kept..).rev() {
+            match before {
+                Some(value) => self.marks.insert(subject, value),
+                None => self.marks.remove(&subject),
+            };
+        }
+    }
+
+    pub(super) fn set_mark(&mut self, subject: Subject, value: Option<ByteView>) {
+        if let Some(changes) = &mut self.mark_changes {
+            changes.push((subject.clone(), self.marks.get(&subject).cloned()));
+        }
+        self.marks.insert(subject, value);
+    }
+}
