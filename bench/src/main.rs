@@ -7,6 +7,7 @@ mod engine;
 mod frame;
 mod gremlin;
 mod mongo;
+mod postgres;
 mod sql;
 mod table;
 mod tools;
@@ -27,6 +28,7 @@ async fn run_all(bench: &Bench) {
     bench.group("gremlin/", gremlin::run).await;
     bench.group("cassandra/", cassandra::run).await;
     bench.group("table/", table::run).await;
+    bench.group("postgres/", postgres::run).await;
     bench.group("tools/", tools::run).await;
     bench.group("engine/", engine::run).await;
 }

@@ -1,6 +1,6 @@
 //! The PostgreSQL engine, through the NoSQL API: its round trips, what it costs PostgreSQL, and how queries grow.
 
-mod postgres;
+pub mod postgres;
 mod relay;
 
 use std::cell::Cell;

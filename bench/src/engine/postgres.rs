@@ -19,40 +19,46 @@ pub struct Postgres {
     programs: PathBuf,
 }
 
+/// The server, which must be ended with [`Server::quit`], and the folder of its programs.
+pub async fn launch(bench: &Bench) -> Result<(Server, PathBuf)> {
+    let programs: PathBuf = match env::var_os("ORRERY_POSTGRES_BIN") {
+        Some(folder) => folder.into(),
+        None => output(Command::new("pg_config").arg("--bindir"))?.trim().into(),
+    };
+    let command = |Launch { port, folder }: Launch| {
+        let is_root = rustix::process::geteuid().is_root();
+        if is_root {
+            fs::set_permissions(folder.parent().unwrap_or(folder), fs::Permissions::from_mode(0o755))?;
+            chown(folder, Some(NOBODY), Some(NOBODY))?;
+        }
+        let [mut create, mut serve] = ["initdb", "postgres"].map(|name| {
+            let mut command = Command::new(programs.join(name));
+            command.arg("-D").arg(folder).current_dir(Path::new("/"));
+            if is_root {
+                command.uid(NOBODY).gid(NOBODY);
+            }
+            command
+        });
+        output(create.args(["-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]))?;
+        serve.args([
+            "-h",
+            "127.0.0.1",
+            "-k",
+            "",
+            "-p",
+            &port.to_string(),
+            "--shared_buffers=2GB",
+            "--max_wal_size=8GB",
+        ]);
+        Ok(serve)
+    };
+    Ok((bench.start("PostgreSQL", Role::Peer, command).await?, programs))
+}
+
 impl Postgres {
     pub async fn start(bench: &Bench) -> Result<Postgres> {
-        let programs: PathBuf = match env::var_os("ORRERY_POSTGRES_BIN") {
-            Some(folder) => folder.into(),
-            None => output(Command::new("pg_config").arg("--bindir"))?.trim().into(),
-        };
-        let launch = |Launch { port, folder }: Launch| {
-            let is_root = rustix::process::geteuid().is_root();
-            if is_root {
-                fs::set_permissions(folder.parent().unwrap_or(folder), fs::Permissions::from_mode(0o755))?;
-                chown(folder, Some(NOBODY), Some(NOBODY))?;
-            }
-            let [mut create, mut serve] = ["initdb", "postgres"].map(|name| {
-                let mut command = Command::new(programs.join(name));
-                command.arg("-D").arg(folder).current_dir(Path::new("/"));
-                if is_root {
-                    command.uid(NOBODY).gid(NOBODY);
-                }
-                command
-            });
-            output(create.args(["-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]))?;
-            serve.args([
-                "-h",
-                "127.0.0.1",
-                "-k",
-                "",
-                "-p",
-                &port.to_string(),
-                "--shared_buffers=2GB",
-                "--max_wal_size=8GB",
-            ]);
-            Ok(serve)
-        };
-        let postgres = Postgres { server: bench.start("PostgreSQL", Role::Peer, launch).await?, programs };
+        let (server, programs) = launch(bench).await?;
+        let postgres = Postgres { server, programs };
         for _ in 0..100 {
             if postgres.run("pg_isready", &[]).is_ok() {
                 break;

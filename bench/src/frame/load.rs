@@ -77,7 +77,7 @@ async fn run<Client>(
 ) -> Result<Sample> {
     let latencies = RefCell::new(Vec::new());
     server.reset_peak_memory();
-    let (server_before, generator_before) = (cpu_time(server.pid())?, cpu_time(std::process::id())?);
+    let (server_before, generator_before) = (server.cpu_time()?, cpu_time(std::process::id())?);
     let start = Instant::now();
     let drive = async |client: &mut Client| -> Result<()> {
         let mut sent = Instant::now();
@@ -94,7 +94,7 @@ async fn run<Client>(
     let connections: FuturesUnordered<_> = clients.iter_mut().map(&drive).collect();
     tokio::time::timeout(length + PATIENCE, connections.try_collect::<()>()).await.context("no answer")??;
     let elapsed = start.elapsed();
-    let server_cpu = cpu_time(server.pid())? - server_before;
+    let server_cpu = server.cpu_time()?.saturating_sub(server_before);
     let generator_cpu = cpu_time(std::process::id())? - generator_before;
 
     let mut latencies = latencies.into_inner();

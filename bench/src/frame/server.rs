@@ -47,7 +47,7 @@ pub struct Server {
 }
 
 impl Bench {
-    /// Orrery with its defaults and `flags`. `api` names the port to use: sql, mongo, cassandra, gremlin or table.
+    /// Orrery with its defaults and `flags`. `api` names the port to use: sql, mongo, cassandra, gremlin, table or postgres.
     pub async fn start_orrery(&self, api: &str, flags: &[&str]) -> Result<Server> {
         let binary = self.orrery_binary()?;
         self.start("Orrery", Role::Orrery, |Launch { port, folder }| {
@@ -135,8 +135,11 @@ impl Server {
         format!("{}, which last printed {:?}", self.name, &lines[lines.len().saturating_sub(3)..])
     }
 
+    /// With that of its children, since PostgreSQL has a process for each connection.
     pub fn cpu_time(&self) -> Result<Duration> {
-        cpu_time(self.pid())
+        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid())).unwrap_or_default();
+        let theirs = children.split_whitespace().filter_map(|child| cpu_time(child.parse().ok()?).ok());
+        Ok(cpu_time(self.pid())? + theirs.sum::<Duration>())
     }
 
     pub fn resident_bytes(&self) -> Result<u64> {
@@ -152,7 +155,7 @@ impl Server {
         let _ = fs::write(format!("/proc/{}/clear_refs", self.pid()), "5");
     }
 
-    pub(super) fn pause(&self) -> Result<Paused<'_>> {
+    pub fn pause(&self) -> Result<Paused<'_>> {
         self.signal(Signal::STOP).map(|()| Paused(self))
     }
 
@@ -168,7 +171,7 @@ impl Drop for Server {
     }
 }
 
-pub(super) struct Paused<'a>(&'a Server);
+pub struct Paused<'a>(&'a Server);
 
 impl Drop for Paused<'_> {
     fn drop(&mut self) {

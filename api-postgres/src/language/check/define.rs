@@ -314,9 +314,10 @@ impl Checker<'_> {
         let value = Checker::new(self.environment).default_value(sql, column)?;
         Ok(match (sql, value) {
             (Sql::Value(_), Expr::NULL) => None,
-            (Sql::Value(literal), Expr::Constant(value)) if string_literal(&literal.value).is_some() => Some(format!(
+            (Sql::Value(literal), value) if string_literal(&literal.value).is_some() => Some(format!(
                 "'{}'::{}",
-                text::to_string(&value, column.of, self.environment)?.replace('\'', "''"),
+                text::to_string(&value.evaluate(&[], &Frame::new(self.environment))?, column.of, self.environment)?
+                    .replace('\'', "''"),
                 column.of
             )),
             (Sql::Function(function), _) if function.args == ast::FunctionArguments::None => {
