@@ -10,7 +10,6 @@ use foldhash::HashMap;
 use orrery_core::value::Text;
 use pgwire::messages::extendedquery::{CloseComplete, ParseComplete, PortalSuspended};
 use pgwire::messages::startup::{BackendKeyData, ParameterStatus, SecretKey};
-use sqlparser::ast;
 
 use crate::commands::cursor::Cursor;
 use crate::commands::{Prepared, Request, Session};
@@ -193,7 +192,7 @@ impl Connection {
         })
     }
 
-    async fn statements_in(&self, text: &str) -> Result<Vec<ast::Statement>> {
+    async fn statements_in(&self, text: &str) -> Result<Vec<parse::Parsed>> {
         if text.len() <= MAX_INLINE_TEXT_BYTES {
             parse::statements(text)
         } else {

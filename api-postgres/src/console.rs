@@ -43,9 +43,7 @@ impl Language for PostgresAdapter {
         };
         let (columns, mut out) =
             (table.columns.iter().map(|it| OutputColumn::new(&it.name, it.of)).collect::<Vec<_>>(), Vec::new());
-        whole_row(&table, item.body())
-            .and_then(|row| Encoding::Json.write(&row, &columns, &environment, &mut out))
-            .map_err(message)?;
+        Encoding::Json.write(&whole_row(&table, item.body()), &columns, &environment, &mut out).map_err(message)?;
         Ok(json_text(out))
     }
 }

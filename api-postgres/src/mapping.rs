@@ -14,11 +14,13 @@ use crate::types::{Datum, Type, json, temporal};
 /// A document names its fields as the NoSQL API does, and has no system properties.
 pub const DOCUMENT_NAMING: Naming = Naming { id: "id", reserved: &[] };
 const TICKS_PER_MICRO: i64 = 10;
+/// CQL has times beyond the subset's. They are refused only when shown, so that their rows can still be changed.
+const FURTHEST_MILLIS: i64 = i64::MAX / 20_000;
 
 #[inline]
-pub fn read(body: RecordRef<'_>, column: &Column) -> Result<Datum> {
-    Ok(match &column.form {
-        Form::Typed => return body.get(&column.name).map_or(Ok(Datum::Null), |value| read_typed(value, column.of)),
+pub fn read(body: RecordRef<'_>, column: &Column) -> Datum {
+    match &column.form {
+        Form::Typed => body.get(&column.name).map_or(Datum::Null, |value| read_typed(value, column.of)),
         Form::Json => body.get(&column.name).map(|value| json::from_stored(value).encode()).into(),
         Form::Text(path) => {
             let text = path.get(body).and_then(|value| json::unquoted(json::from_stored(value).view()));
@@ -32,12 +34,12 @@ pub fn read(body: RecordRef<'_>, column: &Column) -> Result<Datum> {
             };
             json::object(body.iter().map(field).collect()).encode().into()
         }
-    })
+    }
 }
 
 #[inline]
-fn read_typed(value: ValueRef<'_>, of: Type) -> Result<Datum> {
-    Ok(match value {
+fn read_typed(value: ValueRef<'_>, of: Type) -> Datum {
+    match value {
         // A field that is null stands for SQL's null, so JSON's is tagged.
         ValueRef::Tagged(_) if of == Type::Jsonb => ValueRef::Null.encode().into(),
         _ if of == Type::Jsonb => value.encode().into(),
@@ -53,11 +55,11 @@ fn read_typed(value: ValueRef<'_>, of: Type) -> Result<Datum> {
         ValueRef::Uuid(bytes) => Datum::Uuid(bytes),
         ValueRef::Instant(instant) => {
             let micros = i64::from(instant.sub_ticks()) / TICKS_PER_MICRO;
-            temporal::checked(instant.millis().saturating_mul(1000).saturating_add(micros))?.into()
+            (instant.millis().clamp(-FURTHEST_MILLIS, FURTHEST_MILLIS) * 1000 + micros).into()
         }
-        ValueRef::Tagged(tagged) => tagged.value().as_i64().map(temporal::checked_days).transpose()?.into(),
+        ValueRef::Tagged(tagged) => tagged.value().as_i64().into(),
         other => Numeric::from_stored(other).into(),
-    })
+    }
 }
 
 /// The stored form of a value. An integer beyond its column's type, as a condition may have, stays wide.
@@ -98,9 +100,9 @@ pub fn fit(value: ValueRef<'_>, column: &Column) -> std::result::Result<Option<V
         (Type::Float4 | Type::Float8, ValueRef::String(text @ ("NaN" | "Infinity" | "-Infinity"))) => {
             text.parse().ok().map(Datum::Float)
         }
-        (Type::Timestamp | Type::TimestampTz, ValueRef::Instant(_)) => read_typed(value, column.of).ok(),
+        (Type::Timestamp | Type::TimestampTz, ValueRef::Instant(_)) => Some(read_typed(value, column.of)),
         (Type::Timestamp | Type::TimestampTz, _) => {
-            value.as_str().and_then(Instant::parse).and_then(|time| read_typed(ValueRef::Instant(time), column.of).ok())
+            value.as_str().and_then(Instant::parse).map(|time| read_typed(ValueRef::Instant(time), column.of))
         }
         (_, ValueRef::String(text)) if text.contains('\0') => None,
         (of, _) => {
@@ -116,9 +118,14 @@ pub fn fit(value: ValueRef<'_>, column: &Column) -> std::result::Result<Option<V
                 Type::Uuid => ColumnType::Uuid,
                 _ => ColumnType::Text,
             };
-            core_type.coerce(value).and_then(|value| read_typed(value.view(), of).ok())
+            core_type.coerce(value).map(|value| read_typed(value.view(), of))
         }
     };
+    let coerced = coerced.filter(|value| match (value, column.of) {
+        (Datum::Int(days), Type::Date) => temporal::checked_days(*days).is_ok(),
+        (Datum::Int(micros), Type::Timestamp | Type::TimestampTz) => temporal::checked(*micros).is_ok(),
+        _ => true,
+    });
     let fitted = coerced.and_then(|value| cast::modify(value, column.modifier, Coercion::Assignment).ok());
     let refusal = || format!("the column '{}' takes {}", column.name, column.of.with_modifier(column.modifier));
     let fitted = fitted.ok_or_else(refusal)?;
@@ -129,7 +136,7 @@ pub fn fit(value: ValueRef<'_>, column: &Column) -> std::result::Result<Option<V
 pub fn body(table: &Table, row: &[Datum], old: Option<&Item>, clock: &Clock) -> Result<Encoded> {
     match table.layout {
         Layout::Table(_) => Ok(table_body(table, row, old, clock)),
-        Layout::Cells => cells_body(table, row, old),
+        Layout::Cells => Ok(cells_body(table, row, old)),
         Layout::Documents => document_body(table, row, old),
     }
 }
@@ -156,17 +163,17 @@ fn table_body(table: &Table, row: &[Datum], old: Option<&Item>, clock: &Clock) -
 }
 
 /// The core gives the values their CQL types, and derives the id.
-fn cells_body(table: &Table, row: &[Datum], old: Option<&Item>) -> Result<Encoded> {
+fn cells_body(table: &Table, row: &[Datum], old: Option<&Item>) -> Encoded {
     let (old, mut body) = (old.map_or(RecordRef::EMPTY, Item::body), Record::new());
     for (column, value) in table.columns.iter().zip(row) {
         let value = match value {
-            _ if read(old, column)? == *value => old.get(&column.name).map(ValueRef::to_value),
+            _ if read(old, column) == *value => old.get(&column.name).map(ValueRef::to_value),
             Datum::Json(value) => Some(value.view().to_value()),
             _ => Some(stored(value, column.of).into_value()),
         };
         body.0.extend(value.map(|value| (column.name.as_str().into(), value)));
     }
-    Ok(body.encode())
+    body.encode()
 }
 
 /// The key columns and the document fill each other in. Of two that differ, the one that was changed wins.
@@ -182,7 +189,7 @@ fn document_body(table: &Table, row: &[Datum], old: Option<&Item>) -> Result<Enc
         record.set(ID, id.as_str().map_or_else(|| id.to_value(), text_to_id));
     }
     for (column, given) in table.columns.iter().zip(keys).filter(|(_, given)| !given.is_null()) {
-        let (inside, before) = (read(record.view(), column)?, read(old, column)?);
+        let (inside, before) = (read(record.view(), column), read(old, column));
         if inside == *given || !inside.is_null() && before == *given {
             continue;
         }

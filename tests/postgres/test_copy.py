@@ -9,7 +9,7 @@ AWKWARD = ["", None, "a,b", 'say "x"', "two\nlines\r", "tab\t\\N\\", "\\.", "é|
 OPTIONS = [
     "",
     "CSV HEADER",
-    "(DELIMITER '|', NULL 'NULL')",
+    "(DELIMITER '|', NULL 'nil')",
     "(FORMAT csv, DELIMITER ';', QUOTE '''', ESCAPE '\\', NULL 'NULL', HEADER)",
 ]
 INPUTS = [

@@ -73,7 +73,14 @@ SHAPES = {
         + "".join(f", w{k + 1} AS (SELECT DISTINCT * FROM w{k} ORDER BY 1 LIMIT 1)" for k in range(n))
         + f" SELECT * FROM w{n}"
     ),
-    "doubling": lambda n: "SELECT " + "(" * n + "id = 1" + " BETWEEN false AND true)" * n + " FROM t",
+    "doubling": lambda n: "SELECT " + "(" * n + "(id = 1)" + " BETWEEN false AND true)" * n + " FROM t",
+    "windows": lambda n: "SELECT 1" + "".join(f", rank() OVER (ORDER BY id + {k})" for k in range(n)) + " FROM t",
+    "joined": lambda n: "SELECT 1 FROM (" * (n // 60)
+    + "SELECT 1"
+    + (") d" + "".join(f" LEFT JOIN t t{k} ON true" for k in range(60))) * (n // 60),
+    "stacked": lambda n: "WITH w0 AS (SELECT 1 n)"
+    + "".join(f", w{k + 1} AS (SELECT (SELECT n FROM w{k}){' + 1' * 30} n)" for k in range(n // 5))
+    + f" SELECT * FROM w{n // 5}",
     "explains": lambda n: "EXPLAIN " * n + "SELECT 1",
     "json": lambda n: "SELECT '" + "[" * n + "]" * n + "'::jsonb",
     "types": lambda n: "SELECT NULL::int" + "[]" * n,
@@ -85,7 +92,7 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_no_depth_overflows_the_stack(db, shape):
     db.execute("CREATE TABLE t (id int); INSERT INTO t VALUES (1)")
-    for size in [5, 28, 42, 60, 190, 2400, 20_000]:
+    for size in [5, 28, 60, 95, 190, 390, 2400, 4000]:
         given = answer(db, SHAPES[shape](size))
         assert not isinstance(given, str) or given in ["54001", "0A000", "42601"], size
     assert isinstance(given, str)

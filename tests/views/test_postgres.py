@@ -22,7 +22,7 @@ def db(server, api):
 @pytest.fixture
 def people(db):
     home = Home(new_name(), None)
-    columns = "key text, name text, age bigint, born timestamptz, cost numeric(5, 2), more jsonb"
+    columns = "key text, name text, age int, born timestamptz, cost numeric(5, 2), more jsonb"
     db.execute(f"CREATE TABLE {home.name} ({columns}, PRIMARY KEY (key))")
     return home
 
@@ -30,7 +30,7 @@ def people(db):
 def test_the_other_reads_and_writes_a_table(db, people, other):
     kept = datetime.datetime(1987, 6, 5, 4, 3, 2, 123456, datetime.timezone.utc), decimal.Decimal("1.50"), {"a": [1.5]}
     db.execute(f"INSERT INTO {people.name} VALUES ('ann', 'Ann', 39, %s, %s, %s)", [*kept[:2], Jsonb(kept[2])])
-    [ann] = other.all(people)
+    ann = other.get(people, "ann")
     assert (other.key(ann), other.value(ann, "name"), other.value(ann, "age")) == ("ann", "Ann", 39)
     other.write_back(people, ann, "age", 40)
     other.insert(people, "bo", {"name": "Bo", "age": 7})

@@ -322,7 +322,7 @@ impl Session {
         let convert = |new: &Table, item: &Item| {
             let value = |(column, default): (_, &Option<Expr>)| match default {
                 Some(default) => default.evaluate(&[], &Frame::new(&environment)),
-                None => mapping::read(item.body(), column),
+                None => Ok(mapping::read(item.body(), column)),
             };
             let row: Vec<Datum> = new.columns.iter().zip(&defaults).map(value).collect::<Result<_>>()?;
             checked_body(new, &row, Some(item), store.clock(), &environment)

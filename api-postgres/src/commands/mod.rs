@@ -12,7 +12,6 @@ use std::sync::Arc;
 use orrery_core::{Budget, Store, Transaction};
 use orrery_net::{Context, Peer};
 use parking_lot::Mutex;
-use sqlparser::ast::Statement;
 use transaction::Block;
 
 use crate::catalog::Schema;
@@ -20,6 +19,7 @@ use crate::error::{Error, Result, require};
 use crate::execute::write::{self, Written};
 use crate::language::check::{self, Command, Control, Plan};
 use crate::language::expression::Environment;
+use crate::language::parse::Parsed;
 use crate::language::plan::Write;
 use crate::settings::{Isolation, Settings};
 use crate::types::{Datum, Type};
@@ -124,11 +124,11 @@ impl Session {
     /// `parameters` are the types that the client declared, if the statement may have any.
     pub async fn prepare(
         &mut self,
-        statement: Option<&Statement>,
+        statement: Option<&Parsed>,
         parameters: Option<&[Type]>,
         is_long: bool,
     ) -> Result<Arc<Prepared>> {
-        if !matches!(statement, None | Some(Statement::Commit { .. } | Statement::Rollback { .. })) {
+        if !statement.is_none_or(Parsed::ends_transaction) {
             self.check_not_failed()?;
         }
         let schema = self.schema().clone();

@@ -101,7 +101,7 @@ pub fn insert_all(
     transaction.trust_layout(&table.container);
     for (line, body) in bodies {
         if let Err(error) = transaction.insert(&table.container, body.record()) {
-            let error = refusal(error, table, &whole_row(table, body.record())?, &scene.environment(&[]));
+            let error = refusal(error, table, &whole_row(table, body.record()), &scene.environment(&[]));
             return Err(if *line > 0 {
                 error.with(Field::Context, format!("COPY {}, line {line}", table.name()))
             } else {

@@ -6,12 +6,15 @@ use orrery_core::query::{Access, Condition, Interval, Position, Query};
 
 use super::scan::{self, Known};
 use super::{aggregate, wanted_rows};
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::language::check::Command;
 use crate::language::expression::{Environment, Expr, Frame, Operation};
 use crate::language::parse::quote;
 use crate::language::plan::{Action, Bound, JoinKind, Node, Scan, Target};
 use crate::types::Row;
+
+/// A WITH query is shown each time that it is used.
+const MAX_LINES: usize = 10_000;
 
 pub fn explain(command: &Command, environment: &Environment<'_>) -> Result<Vec<Row>> {
     let mut report = Report { frame: Frame::new(environment), lines: Vec::new() };
@@ -55,6 +58,7 @@ impl Report<'_> {
 
     /// `wanted` is how many rows a sort above will read.
     fn node(&mut self, node: &Node, depth: usize, wanted: Option<usize>) -> Result<()> {
+        require!(self.lines.len() < MAX_LINES, PROGRAM_LIMIT, "the plan has more than {MAX_LINES} lines");
         let mut values: Vec<&Expr> = Vec::new();
         let (title, inputs): (String, Vec<&Node>) = match node {
             Node::Place { input, .. } => return self.node(input, depth, None),

@@ -40,7 +40,7 @@ pub fn open<'a>(scan: &'a Scan, frame: &Frame<'a>, outer: &[Datum], wanted: Opti
     let mut to_row = move |item: Item| {
         spare.0.resize(scan.width, Datum::Null);
         for (column, slot) in &scan.slots {
-            spare.0[*slot] = mapping::read(item.body(), &scan.table.columns[*column])?;
+            spare.0[*slot] = mapping::read(item.body(), &scan.table.columns[*column]);
         }
         if !Expr::all_hold(&scan.filter, &spare, &own)? {
             return Ok(None);
@@ -292,7 +292,7 @@ fn hashed(scan: &Scan, known: &[Known<'_>], environment: &Environment<'_>) -> Re
             let item = item?;
             key.clear();
             for (column, _) in &keys {
-                mapping::read(item.body(), &scan.table.columns[*column])?.write_key(&mut key);
+                mapping::read(item.body(), &scan.table.columns[*column]).write_key(&mut key);
             }
             if items.insert(&key, item.detached()).is_err() {
                 return Ok(None);

@@ -86,8 +86,8 @@ fn slots(expressions: &RowExpressions, row: &[Datum]) -> Vec<Datum> {
     expressions.places.iter().map(|place| row[*place].clone()).collect()
 }
 
-pub fn whole_row(table: &Table, body: RecordRef<'_>) -> Result<Row> {
-    table.columns.iter().map(|column| mapping::read(body, column)).collect::<Result<_>>().map(Row)
+pub fn whole_row(table: &Table, body: RecordRef<'_>) -> Row {
+    Row(table.columns.iter().map(|column| mapping::read(body, column)).collect())
 }
 
 fn listed<'a>(
@@ -167,7 +167,7 @@ impl Writer<'_> {
             let Some(update) = &clause.update else { return Ok(None) };
             let is_first = !self.keys.contains(old.key_bytes());
             require!(is_first, CARDINALITY_VIOLATION, "ON CONFLICT DO UPDATE command cannot affect row a second time");
-            let both = slots(update, &[whole_row(self.table, old.body())?.0, row.0].concat());
+            let both = slots(update, &[whole_row(self.table, old.body()).0, row.0].concat());
             if !Expr::all_hold(&update.values[..1], &both, &self.frame)? {
                 return Ok(None);
             }
@@ -202,7 +202,7 @@ impl Writer<'_> {
             self.transaction.query(container, &scan::restricting(self.table, &known), &Position::default())?.items
         {
             let item = item?;
-            let stored = whole_row(self.table, item.body())?;
+            let stored = whole_row(self.table, item.body());
             if columns().all(|column| stored[column].compare(&row[column]).is_eq()) {
                 return Ok(Some(item));
             }

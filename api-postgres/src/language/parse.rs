@@ -19,6 +19,8 @@ use crate::types::{Modifier, Type};
 const MAX_NESTING: usize = 64;
 /// The parser builds a chain of operators in a loop, and the tree is then as deep as the chain is long.
 const MAX_CHAIN: usize = 2500;
+const SHALLOW: usize = 100;
+const STACK_BYTES_PER_LEVEL: usize = 64 << 10;
 /// A token takes some hundreds of bytes in the tree.
 const MAX_TOKENS: usize = 2_000_000;
 /// PostgreSQL's commands that the parser does not know, or knows only in part.
@@ -49,18 +51,49 @@ fn syntax_error(error: ParserError) -> Error {
     }
 }
 
-fn parser(text: &str) -> Result<Parser<'static>> {
+/// A statement, and a bound on the depth of its tree.
+pub struct Parsed {
+    statement: Statement,
+    depth: usize,
+}
+
+impl Parsed {
+    pub fn ends_transaction(&self) -> bool {
+        matches!(self.statement, Statement::Commit { .. } | Statement::Rollback { .. })
+    }
+
+    /// Runs `work` on a stack that is enough for walking the tree.
+    pub fn visit<T: Send>(&self, work: impl FnOnce(&Statement) -> Result<T> + Send) -> Result<T> {
+        with_stack(self.depth, || work(&self.statement))
+    }
+}
+
+/// Printing, copying and comparing a tree all recurse, in large frames. A deep one gets a thread with room for that.
+fn with_stack<T: Send>(depth: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    if depth <= SHALLOW {
+        return work();
+    }
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(depth * STACK_BYTES_PER_LEVEL).spawn_scoped(scope, work);
+        thread.map_err(|_| too_complex())?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+/// `parse` is also given the bound on the depth.
+fn with_parser<T: Send>(text: &str, parse: impl FnOnce(Parser<'_>, usize) -> Result<T> + Send) -> Result<T> {
     let dialect = &PostgreSqlDialect {};
     let mut tokens =
         Tokenizer::new(dialect, text).tokenize_with_location().map_err(|error| syntax_error(error.into()))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     require!(tokens.len() <= MAX_TOKENS, PROGRAM_LIMIT, "a statement may have {MAX_TOKENS} tokens at most; use COPY");
-    check_depth(&tokens)?;
-    Ok(Parser::new(dialect).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens))
+    let depth = check_depth(&tokens)?;
+    with_stack(depth, || {
+        parse(Parser::new(dialect).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens), depth)
+    })
 }
 
 /// Bounds the depth of the tree before it exists, since even dropping it recurses.
-fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
+fn check_depth(tokens: &[TokenWithSpan]) -> Result<usize> {
     #[derive(Default)]
     struct Group {
         /// These chain across commas.
@@ -70,7 +103,7 @@ fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
         inner: usize,
         deepest: usize,
     }
-    let mut open = vec![Group::default()];
+    let (mut open, mut deepest) = (vec![Group::default()], 0);
     for token in tokens {
         let (depth, last) = (open.len(), open.len() - 1);
         let group = &mut open[last];
@@ -97,15 +130,20 @@ fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
         let last = open.len() - 1;
         let group = &mut open[last];
         group.deepest = group.deepest.max(group.operators + group.inner);
-        if group.deepest + group.set_operators > MAX_CHAIN {
+        deepest = deepest.max(group.deepest + group.set_operators);
+        if deepest > MAX_CHAIN {
             return Err(too_complex());
         }
     }
-    Ok(())
+    Ok(deepest)
 }
 
-pub fn statements(text: &str) -> Result<Vec<Statement>> {
-    let (mut parser, mut statements) = (parser(text)?, Vec::new());
+pub fn statements(text: &str) -> Result<Vec<Parsed>> {
+    with_parser(text, all_statements)
+}
+
+fn all_statements(mut parser: Parser<'_>, depth: usize) -> Result<Vec<Parsed>> {
+    let mut statements = Vec::new();
     loop {
         while parser.consume_token(&Token::SemiColon) {}
         let [first, second] = parser.peek_tokens();
@@ -113,7 +151,7 @@ pub fn statements(text: &str) -> Result<Vec<Statement>> {
             return Ok(statements);
         }
         let statement = parser.parse_statement().and_then(|statement| match parser.peek_token_ref().token {
-            Token::EOF | Token::SemiColon => Ok(statement),
+            Token::EOF | Token::SemiColon => Ok(Parsed { statement, depth }),
             _ => parser.expected_ref("end of statement", parser.peek_token_ref()),
         });
         statements.push(statement.map_err(|error| {
@@ -128,9 +166,13 @@ pub fn statements(text: &str) -> Result<Vec<Statement>> {
     }
 }
 
-fn whole<T>(text: &str, parse: impl FnOnce(&mut Parser<'_>) -> std::result::Result<T, ParserError>) -> Result<T> {
-    let mut parser = parser(text)?;
-    parse(&mut parser).and_then(|parsed| parser.expect_token(&Token::EOF).map(|_| parsed)).map_err(syntax_error)
+fn whole<T: Send>(
+    text: &str,
+    parse: impl FnOnce(&mut Parser<'_>) -> std::result::Result<T, ParserError> + Send,
+) -> Result<T> {
+    with_parser(text, |mut parser, _| {
+        parse(&mut parser).and_then(|parsed| parser.expect_token(&Token::EOF).map(|_| parsed)).map_err(syntax_error)
+    })
 }
 
 pub fn expression(text: &str) -> Result<Expr> {

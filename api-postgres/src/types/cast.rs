@@ -104,7 +104,7 @@ pub fn apply(value: Datum, from: Type, to: Type, environment: &Environment<'_>) 
         (Datum::Bool(value), _, _) => Datum::Int(value.into()),
         (Datum::Int(time), Type::Date | Type::Timestamp | Type::TimestampTz, _) => {
             let local = match from {
-                Type::Date => time * DAY,
+                Type::Date => temporal::checked_days(time)? * DAY,
                 Type::Timestamp => time,
                 _ => temporal::to_local(time, zone)?,
             };

@@ -303,7 +303,7 @@ fn two_digits(value: i64) -> [u8; 2] {
 }
 
 pub fn write_date(days: i64, out: &mut Vec<u8>) -> Result<()> {
-    let date = civil(days * DAY)?;
+    let date = civil(days.saturating_mul(DAY))?;
     let year = i64::from(date.year());
     let [[a, b], [c, d], [e, f], [g, h]] =
         [year / 100, year % 100, date.month().into(), date.day().into()].map(two_digits);

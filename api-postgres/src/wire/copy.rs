@@ -107,7 +107,7 @@ impl Lines {
                     1
                 }
                 [byte, ..] if self.is_in_quotes => {
-                    self.number += u64::from(byte == b'\n');
+                    self.number += u64::from(byte == b'\n' && self.ending.is_some());
                     1
                 }
                 [b'\r', b'\n', ..] => break b"\r\n",

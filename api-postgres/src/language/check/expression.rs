@@ -357,7 +357,11 @@ impl Checker<'_> {
 
     pub(super) fn subquery(&mut self, sql: &ast::Query, kind: SubqueryKind, tested: Option<&Sql>) -> Result<Typed> {
         let (tested, volatile_calls) = (tested.map(|sql| self.expression(sql)).transpose()?, self.volatile_calls);
+        let (weight, heaviest) = (self.weight, std::mem::take(&mut self.heaviest_subquery));
         let (query, mut operands) = self.in_subquery(|this| this.query(sql).and_then(|query| this.finish(query)))?;
+        // It runs on top of the expressions round it.
+        self.heaviest_subquery = heaviest.max(self.heaviest_subquery + self.weight - weight + self.depth / 4);
+        self.weight = weight;
         require!(
             kind == SubqueryKind::Exists || query.columns.len() == 1,
             SYNTAX_ERROR,

@@ -26,15 +26,16 @@ pub use session::{Control, Modes};
 use sqlparser::ast::{self, Statement};
 
 use super::expression::{Environment, Expr};
-use super::parse::too_complex;
+use super::parse::{Parsed, too_complex};
 use super::plan::{Node, OutputColumn, Write};
 use crate::error::{Result, refuse_clauses, unsupported};
 use crate::types::{Modifier, Type};
 
 /// Levels of operators, calls and subqueries. A list joined by AND or OR is one level.
 const MAX_DEPTH: usize = 200;
-/// Relations and operators on them, with a WITH query counted each time that it is used.
-const MAX_WEIGHT: usize = 2000;
+/// A bound on the height of a plan: its relations and the operators on them, with a WITH query counted each time that it
+/// is used, and of the subqueries only the heaviest.
+const MAX_WEIGHT: usize = 400;
 
 pub struct Plan {
     pub command: Command,
@@ -98,15 +99,17 @@ struct Checker<'a> {
     outermost_used: usize,
     depth: usize,
     weight: usize,
+    heaviest_subquery: usize,
     volatile_calls: usize,
     containers: Vec<u32>,
 }
 
 /// `parameters` are the types that the client declared, if the statement may have any.
-pub fn plan(statement: Option<&Statement>, parameters: Option<&[Type]>, environment: &Environment<'_>) -> Result<Plan> {
+pub fn plan(statement: Option<&Parsed>, parameters: Option<&[Type]>, environment: &Environment<'_>) -> Result<Plan> {
     let mut checker = Checker::new(environment);
     checker.parameters = parameters.map(<[Type]>::to_vec);
-    let (command, columns) = statement.map_or(Ok((Command::Empty, None)), |statement| checker.statement(statement))?;
+    let (command, columns) = statement
+        .map_or(Ok((Command::Empty, None)), |parsed| parsed.visit(|statement| checker.statement(statement)))?;
     let parameters = checker.parameters.into_iter().flatten().map(coerce::or_text).collect();
     Ok(Plan { command, columns, parameters, is_volatile: checker.volatile_calls > 0, containers: checker.containers })
 }
@@ -129,6 +132,7 @@ impl<'a> Checker<'a> {
             outermost_used,
             depth,
             weight,
+            heaviest_subquery: 0,
             volatile_calls,
             containers,
         }
@@ -195,6 +199,6 @@ impl<'a> Checker<'a> {
 
     fn add_weight(&mut self, weight: usize) -> Result<()> {
         self.weight += weight;
-        if self.weight > MAX_WEIGHT { Err(too_complex()) } else { Ok(()) }
+        if self.weight + self.heaviest_subquery > MAX_WEIGHT { Err(too_complex()) } else { Ok(()) }
     }
 }

@@ -45,9 +45,8 @@ impl Checker<'_> {
     }
 
     pub(super) fn default_value(&mut self, sql: &Sql, column: &Column) -> Result<Expr> {
-        let weight = self.weight;
         let (value, _) = self.in_level(|this| this.in_clause("DEFAULT expressions", |this| this.expression(sql)))?;
-        refuse_clauses(&[(self.weight > weight, "a subquery in a DEFAULT expression")])?;
+        refuse_clauses(&[(self.heaviest_subquery > 0, "a subquery in a DEFAULT expression")])?;
         self.assign(value, column)
     }
 

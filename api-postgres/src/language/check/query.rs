@@ -162,6 +162,7 @@ impl Checker<'_> {
         for ast::Cte { alias, query, from, materialized: _, closing_paren_token: _ } in cte_tables {
             refuse_clauses(&[(from.is_some(), "FROM after a WITH query")])?;
             let (weight, volatile_calls) = (self.weight, self.volatile_calls);
+            let heaviest = std::mem::take(&mut self.heaviest_subquery);
             let outermost_before = std::mem::replace(&mut self.outermost_used, usize::MAX);
             let Checked { node, mut columns } = self.query(query).and_then(|query| self.finish(query))?;
             let name = rename(alias, &mut columns)?;
@@ -171,11 +172,12 @@ impl Checker<'_> {
                 name,
                 node: Arc::new(node),
                 columns,
-                weight: self.weight - weight,
+                weight: self.weight - weight + self.heaviest_subquery,
                 is_volatile: self.volatile_calls > volatile_calls,
                 is_used: false,
                 bound_to: (self.outermost_used < self.levels.len()).then_some(self.boundaries.len()),
             });
+            (self.weight, self.heaviest_subquery) = (weight, heaviest);
             self.outermost_used = self.outermost_used.min(outermost_before);
         }
         let checked = check(self);

@@ -267,6 +267,7 @@ pub fn resolve(name: &str, given: &[Type]) -> Result<Invocation> {
     let types: Vec<Type> = given.iter().enumerate().map(concrete).collect();
     let result = match function.result {
         Type::Any => types[0].element().unwrap_or(types[0]),
+        ANY_ARRAY if is_operator(name) => types[0],
         ANY_ARRAY => types[0].array().ok_or_else(|| not_supported(&format!("an array of {}", types[0])))?,
         result => result,
     };

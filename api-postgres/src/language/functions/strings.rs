@@ -154,7 +154,18 @@ fn arrays(all: &mut Functions) {
     all.add("[]", &[ANY_ARRAY, Int4], Any, |call| {
         Ok(usize::try_from(call[1].int() - 1).ok().and_then(|at| call[0].array().get(at).cloned()).into())
     });
-    all.add("||", &[ANY_ARRAY, ANY_ARRAY], Text, |_| unsupported!("joining arrays"));
+    all.add("||", &[ANY_ARRAY, ANY_ARRAY], ANY_ARRAY, |call| {
+        if call.types[0] != call.types[1] {
+            unsupported!("joining arrays of different types");
+        }
+        let parts = call.iter().filter_map(Datum::non_null).map(|part| part.array().to_vec());
+        Ok(parts.reduce(|left, right| [left, right].concat()).into())
+    })
+    .takes_nulls();
+    for parameters in [[ANY_ARRAY, Any], [Any, ANY_ARRAY]] {
+        all.add("||", &parameters, Text, |_| unsupported!("joining an array and a value of another type"))
+            .takes_nulls();
+    }
     all.add("array_to_string", &[ANY_ARRAY, Text], Text, |call| {
         let types = vec![call.types[0].element().unwrap_or(Text); call[0].array().len()];
         join(&Call { arguments: call[0].array(), types: &types, ..*call }, 0, call[1].text())

@@ -102,7 +102,7 @@ fn zone<'a>(call: &Call<'a>, at: usize) -> Option<&'a TimeZone> {
 
 /// In microseconds, for a date too.
 fn micros(call: &Call<'_>, at: usize) -> i64 {
-    call[at].int() * if call.types[at] == Date { DAY } else { 1 }
+    call[at].int().saturating_mul(if call.types[at] == Date { DAY } else { 1 })
 }
 
 fn local(call: &Call<'_>, at: usize) -> Result<i64> {

@@ -197,16 +197,19 @@ impl<'a> Group<'a> {
         self.blocks.entry((id, range.id)).or_default().push_change(&change);
 
         let (number, cache) = (self.number(), &self.state.cache);
-        change.touches(|kind, key| {
-            let name = cache.name(kind, id, key);
-            cache.mark_written(name, number);
-            self.touched.record(name, number);
-        });
+        // Nobody depends on the partitions of a staged container, and its load would only empty the cache.
+        if !change.container.staged {
+            change.touches(|kind, key| {
+                let name = cache.name(kind, id, key);
+                cache.mark_written(name, number);
+                self.touched.record(name, number);
+            });
+        }
         let name = cache.name(SubjectKind::Item, id, change.item().key_bytes());
 
         let Change { container, before, after, entries, .. } = change;
         let after = after.map(|item| item.with_lsn(lsn));
-        cache.write_item(name, number, before.is_some(), after.as_ref());
+        cache.write_item(name, number, before.is_some(), after.as_ref().filter(|_| !container.staged));
         self.store(&container, before.as_ref(), after.as_ref());
         self.bytes += entries.size_bytes();
         let written = self.written(id);
