@@ -57,7 +57,8 @@ class Refused(Exception):
 class Door(contextlib.ExitStack):
     """A new container with `units` RU/s, reached through one API that never retries.
 
-    `write` stores `text` under a partition key and an id, and returns the charge. `ids` lists what is stored.
+    `write` stores `text` under a partition key and an id, and returns the charge. `ids` lists what is stored, and
+    `ids_in` what is under one partition key.
     """
 
     def __init__(self, server, units=None):
@@ -98,6 +99,9 @@ class Sql(Door):
         reply = self.rest.ask(self.link, "SELECT VALUE c.id FROM c", headers={"x-ms-max-item-count": "10000"})
         return self.checked(reply).json()["Documents"]
 
+    def ids_in(self, pk):
+        return self.rest.query(self.link, "SELECT VALUE c.id FROM c WHERE c.pk = @pk", {"@pk": pk})
+
     def delete(self, pk, id):
         self.checked(self.rest.send("DELETE", f"{self.link}/docs/{id}", headers=key(pk)))
 
@@ -127,6 +131,9 @@ class Mongo(Door):
         with self.checked():
             return [item["_id"] for item in self.items.find({}, ["_id"], batch_size=10_000)]
 
+    def ids_in(self, pk):
+        return [item["_id"] for item in self.items.find({"pk": pk})]
+
     def delete(self, pk, id):
         self.items.delete_one({"_id": id, "pk": pk})
 
@@ -153,6 +160,9 @@ class Cassandra(Door):
     def ids(self):
         return [row.k for row in self.run(f"SELECT k FROM {self.table}")]
 
+    def ids_in(self, pk):
+        return [row.k for row in self.run(f"SELECT k FROM {self.table} WHERE pk = %s", [pk])]
+
     def delete(self, pk, id):
         self.run(f"DELETE FROM {self.table} WHERE pk = %s AND k = %s", [pk, id])
 
@@ -178,6 +188,9 @@ class Gremlin(Door):
 
     def ids(self):
         return self.run("g.V().id()")[0]
+
+    def ids_in(self, pk):
+        return self.run("g.V().has('pk', p).id()", p=pk)[0]
 
     def delete(self, pk, id):
         self.run("g.V().has('pk', p).hasId(i).drop()", i=id, p=pk)
@@ -209,6 +222,9 @@ class Table(Door):
     def ids(self):
         with self.checked():
             return [found["RowKey"] for found in self.items.list_entities(select="RowKey")]
+
+    def ids_in(self, pk):
+        return table.row_keys(self.items, f"PartitionKey eq '{pk}'")
 
     def delete(self, pk, id):
         self.items.delete_entity(pk, id)

@@ -110,3 +110,24 @@ def test_a_bulk_write_to_many_keys_is_booked_whole(server, manage):
         stats = manage("GET", "stats", **door.names)
     assert stats["units"] == told
     assert (stats["hotKeys"][0]["key"], stats["hotKeys"][0]["units"]) == (["hot"], pytest.approx(told / 5))
+
+
+@through_each_api
+def test_a_query_is_booked_on_the_partitions_that_it_reaches(server, manage, door_type):
+    def booked():
+        stats = manage("GET", "stats", **door.names)
+        [own] = [hot["units"] for hot in stats["hotKeys"] if hot["key"] == ["p1"]]
+        return [own] + [one["units"] for one in stats["ranges"]]
+
+    def cost(query, *arguments):
+        before = booked()
+        assert query(*arguments)
+        return [round(after - earlier, 2) for earlier, after in zip(before, booked(), strict=True)]
+
+    with door_type(server, 18_000) as door:
+        for number in range(12):
+            door.write(f"p{number % 4}", str(number))
+        own, *ranges = cost(door.ids_in, "p1")
+        assert 2.26 < own < 2.5 and sorted(ranges) == pytest.approx([0, 0, own], abs=0.011)
+        for _ in range(4):
+            assert cost(door.ids) == pytest.approx([0, 2.56, 2.56, 2.56], abs=0.015)

@@ -1,4 +1,5 @@
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
@@ -94,3 +95,13 @@ def test_the_clock_moves_only_in_a_throw_away_store(start_server):
         assert [item["id"] for item in items.read_all_items()] == ["week"]
     assert manage("GET", "stats", database="shop", container="carts")["items"] == 1
     assert [manage.send("POST", "clock", {"advanceSeconds": far}).status_code for far in [-1, 2**64 - 1]] == [400, 400]
+
+
+def test_a_delayed_write_has_taken_effect_and_does_not_hold_up_a_stop(start_server):
+    server = start_server()
+    with Sql(server) as door, ThreadPoolExecutor(1) as threads:
+        Management(server)("POST", "faults", {"kind": "delay", "delayMs": 300_000, "operation": "write"})
+        writing = threads.submit(door.write, "p", "1")
+        while door.ids() != ["1"]:
+            time.sleep(0.02)
+        assert not writing.done() and server.stop() == 0
