@@ -124,7 +124,7 @@ mod tests {
     #[test]
     fn an_overloaded_partition_serves_its_share_whatever_a_request_costs() {
         for price in [1_000, 6_290, 399_000, 1_250_000] {
-            let (mut window, mut now, mut served) = (Window::default(), START, 0);
+            let (mut window, mut now, mut served) = (Window::default(), START, 0_u64);
             while now < START + 100 * NANOS_PER_SECOND {
                 match window.wait(now, SHARE) {
                     Some(wait) => {
