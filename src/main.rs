@@ -7,6 +7,7 @@ mod copy;
 mod emulator;
 mod folder;
 mod logs;
+mod regions;
 mod restore;
 mod seed;
 mod serve;

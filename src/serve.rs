@@ -21,6 +21,7 @@ use tokio::net::TcpListener;
 use crate::{
     Result, apis, emulator,
     folder::Folder,
+    regions,
     settings::{self, Ports, Settings, Storage},
     storage::Gateway,
     watchdog::{Watchdog, stop_signal},
@@ -58,6 +59,7 @@ pub async fn run(settings: &Settings) -> Result<()> {
         store,
         account: Account::new(keyring, access.account.clone(), access.adds_published_keys()),
         gate: server.gate(),
+        endpoints: server.endpoints(),
         shutdown: Shutdown::default(),
         listening,
         advertised: ports.advertise.iter().cloned().collect(),
@@ -69,7 +71,10 @@ pub async fn run(settings: &Settings) -> Result<()> {
     context.console.get_or_init(|| Box::new(Explorer::new(context.clone())));
 
     let seeded = settings.seeds.plant(&context, server.sibling(), &mut stop).await;
+    // After the first data, so that every region starts with it.
+    let seeded = seeded.and(settings.regions.apply(&context.store).await);
     let outcome = seeded.and_then(|()| start_apis(&mut server, listeners, &context)).and_then(|invitations| {
+        context.open_regions().map_err(|error| format!("cannot open a region's port: {error}"))?;
         if !settings.quiet {
             // A closed pipe is no reason to stop serving.
             let _ = print_invitations(&context, &invitations).and_then(|()| settings.seeds.print_hints());
@@ -191,6 +196,7 @@ fn print_invitations(context: &Context, invitations: &[(Api, Invitation)]) -> io
         invitation.hint.lines().try_for_each(|line| writeln!(out, "  {line}"))?;
     }
     writeln!(out, "Data Explorer\n  {}", orrery_explorer::sign_in_url(context))?;
+    regions::print(context, &mut out)?;
     writeln!(out, "\nData:        {}\nCertificate: {}", context.folder.display(), context.certificate.display())
 }
 
@@ -200,6 +206,7 @@ fn write_ready_file(path: &Path, context: &Context, invitations: &[(Api, Invitat
         ready[api.name()] = invitation.ready.as_str().into();
     }
     ready["explorer"] = orrery_explorer::sign_in_url(context).into();
+    ready["regions"] = regions::addresses(context).map_err(|error| error.to_string())?.into();
     ready["certificate"] = context.certificate.to_string_lossy().into();
     files::write_private(path, format!("{ready:#}\n").as_bytes(), Persist::Lazily)
         .map_err(|error| format!("cannot write --ready-file {}: {}", path.display(), error.kind()))

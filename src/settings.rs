@@ -39,6 +39,8 @@ pub struct Settings {
     #[command(flatten)]
     pub access: Access,
     #[command(flatten)]
+    pub regions: crate::regions::Regions,
+    #[command(flatten)]
     pub throughput: crate::throughput::Throughput,
     #[command(flatten)]
     pub seeds: crate::seed::Seeds,

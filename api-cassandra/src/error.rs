@@ -95,7 +95,7 @@ impl From<orrery_core::Error> for Error {
             InvalidPosition => Kind::Protocol,
             TimedOut => Kind::ReadTimeout,
             OutcomeUnknown => Kind::WriteTimeout,
-            Conflict | Cancelled | Unavailable(_) | Overloaded(_) => Kind::Overloaded,
+            Conflict | Cancelled | Unavailable(_) | RegionOffline | Overloaded(_) => Kind::Overloaded,
             Throttled { retry_after } => return throttled(retry_after.as_millis()),
             Forbidden(_) => Kind::Unauthorized,
             Corrupt(_) => Kind::Server,

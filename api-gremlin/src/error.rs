@@ -38,6 +38,7 @@ pub enum Fault {
         retry_after: Duration,
     },
     PartitionFull,
+    WrongRegion,
 }
 
 /// How a fault shows to a client.
@@ -105,7 +106,7 @@ impl Error {
             Fault::TimedOut => (598, 1009, "GraphTimeoutException"),
             Fault::TooLarge => (500, 1003, "GraphResourceLimitException"),
             Fault::Throttled { .. } => (500, 429, "RequestRateTooLargeException"),
-            Fault::PartitionFull => (500, 403, "ForbiddenException"),
+            Fault::PartitionFull | Fault::WrongRegion => (500, 403, "ForbiddenException"),
             Fault::Unavailable | Fault::NeedsThread => (500, 500, "InternalServerErrorException"),
         };
         Status { code, cosmos_code, cosmos_exception }
@@ -130,7 +131,8 @@ impl From<orrery_core::Error> for Error {
             TooLarge(_) | OutOfMemory => Fault::TooLarge,
             PartitionFull(_) => Fault::PartitionFull,
             Forbidden(_) => Fault::Unauthorized,
-            Overloaded(_) => Fault::Unavailable,
+            WrongRegion { .. } => Fault::WrongRegion,
+            Overloaded(_) | RegionOffline => Fault::Unavailable,
             Throttled { retry_after } => {
                 let message = "Request rate is large. More request units may be needed, so no changes were made.";
                 return Error::new(Fault::Throttled { retry_after: *retry_after }, message);

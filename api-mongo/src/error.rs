@@ -95,6 +95,7 @@ codes! {
     BSONObjectTooLarge = 10334,
     DuplicateKey = 11000,
     Interrupted = 11601,
+    NotWritablePrimary = 10107,
     RequestRateTooLarge = 16500,
 }
 
@@ -248,7 +249,10 @@ impl From<orrery_core::Error> for Error {
                     retry_after.as_millis()
                 );
             }
-            OutcomeUnknown | Unavailable(_) | Overloaded(_) => {
+            WrongRegion { .. } => {
+                return error!(NotWritablePrimary, "not primary: {cause}").labelled("RetryableWriteError");
+            }
+            OutcomeUnknown | Unavailable(_) | RegionOffline | Overloaded(_) => {
                 return error!(HostUnreachable, "{cause}").labelled("RetryableWriteError");
             }
             Corrupt(_) => Code::InternalError,

@@ -4,6 +4,7 @@
 //! not a string stands for the whole container.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use orrery_core::identity::{ID, text_to_id};
 use orrery_core::partition::{HashRange, Partitioner, RangeId};
@@ -41,6 +42,8 @@ pub struct Collection {
     pub name_header: String,
     pub rid_header: String,
     pub graphs: Graphs,
+    /// The highest log number in a session token that this gateway has issued for it.
+    pub highest_issued_lsn: AtomicU64,
     scripts: Vec<(Kind, Script)>,
 }
 
@@ -145,6 +148,7 @@ impl Collection {
             name_header: format!("dbs/{}/colls/{}", escaped(&container.database), escaped(&container.name)),
             rid_header: rid.to_string(),
             graphs: Graphs::default(),
+            highest_issued_lsn: AtomicU64::new(0),
             scripts: children::scripts(&container.annotations)?,
             container,
         })

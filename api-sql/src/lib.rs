@@ -35,19 +35,20 @@ pub struct SqlAdapter {
     context: Arc<Context>,
     collections: quick_cache::sync::Cache<ContainerId, Arc<Collection>>,
     cursors: Cursors,
-    /// The highest log number in any session token so far.
-    highest_issued_lsn: AtomicU64,
+    /// The highest log number in a session token that a client may have taken for another container's.
+    highest_stray_lsn: AtomicU64,
 }
 
 impl Adapter for SqlAdapter {
     const API: Api = Api::Sql;
 
     fn new(context: Arc<Context>) -> Self {
+        tokio::spawn(scripts::resolve_conflicts(context.clone()));
         Self {
             context,
             collections: quick_cache::sync::Cache::new(CACHED_COLLECTIONS),
             cursors: Cursors::default(),
-            highest_issued_lsn: AtomicU64::new(0),
+            highest_stray_lsn: AtomicU64::new(0),
         }
     }
 

@@ -132,7 +132,8 @@ impl From<CoreError> for Error {
             CoreError::TooLarge(_) => Code::EntityTooLarge,
             CoreError::TimedOut | CoreError::Cancelled | CoreError::OutcomeUnknown => Code::OperationTimedOut,
             CoreError::Conflict | CoreError::OutOfMemory | CoreError::Unavailable(_) => Code::ServerBusy,
-            CoreError::Overloaded(_) => Code::ServerBusy,
+            CoreError::WrongRegion { .. } => Code::Forbidden,
+            CoreError::Overloaded(_) | CoreError::RegionOffline => Code::ServerBusy,
             CoreError::Throttled { retry_after } => {
                 let message = "Request rate is large. More request units may be needed, so no changes were made.";
                 return Self { retry_after: Some(*retry_after), ..Self::new(Code::TooManyRequests, message) };

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use crate::region::{Endpoint, Reading};
 use crate::{Error, Result};
 
 /// The default is the store's own upkeep, which may do anything.
@@ -9,6 +10,8 @@ use crate::{Error, Result};
 pub struct Caller {
     /// The name of the API that took the request. To the core it is only a label.
     pub api: &'static str,
+    pub endpoint: Endpoint,
+    pub reading: Reading,
     pub read_only: bool,
     /// For the log of slow requests.
     pub client: Option<SocketAddr>,

@@ -44,6 +44,10 @@ pub enum Error {
     /// The caller may not do this.
     #[error("{0}")]
     Forbidden(String),
+    #[error("the region '{region}' takes no writes; '{writes}' does")]
+    WrongRegion { region: String, writes: String },
+    #[error("this region is offline, or no longer in the account")]
+    RegionOffline,
     /// A limit that all clients share has been reached. Nothing was written.
     #[error("the server is overloaded: {0}")]
     Overloaded(String),

@@ -221,7 +221,7 @@ impl Item {
         if self.has(EDGE) { self.header().ends } else { None }
     }
 
-    /// A tombstone or partition head. Engines store and log it, and count it nowhere.
+    /// A tombstone, a partition head or a conflict. Engines store and log it, and count it nowhere.
     #[inline]
     pub fn is_hidden(&self) -> bool {
         self.has(HIDDEN)

@@ -20,6 +20,7 @@ mod item;
 mod key;
 pub mod partition;
 pub mod query;
+pub mod region;
 pub mod row;
 mod rule;
 pub mod schema;

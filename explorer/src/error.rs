@@ -33,11 +33,11 @@ impl From<Core> for Error {
             Core::DatabaseNotFound(_) | Core::ContainerNotFound(_) => StatusCode::NOT_FOUND,
             Core::DatabaseExists(_) | Core::ContainerExists(_) | Core::ItemExists => StatusCode::CONFLICT,
             Core::UniqueViolation { .. } | Core::Conflict => StatusCode::CONFLICT,
-            Core::Forbidden(_) | Core::PartitionFull(_) => StatusCode::FORBIDDEN,
+            Core::Forbidden(_) | Core::WrongRegion { .. } | Core::PartitionFull(_) => StatusCode::FORBIDDEN,
             Core::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Core::Throttled { .. } => StatusCode::TOO_MANY_REQUESTS,
             Core::TimedOut | Core::Cancelled | Core::OutcomeUnknown => StatusCode::REQUEST_TIMEOUT,
-            Core::Unavailable(_) | Core::Overloaded(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Core::Unavailable(_) | Core::RegionOffline | Core::Overloaded(_) => StatusCode::SERVICE_UNAVAILABLE,
             Core::Corrupt(_) => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,
         };

@@ -10,12 +10,13 @@ use std::{
 use orrery_core::{Budget, Caller, Store};
 use tokio::sync::watch;
 
-use crate::{Account, Address, Api, Credential, Gate, KeyError, KeyName, Peer, console::Console, files};
+use crate::{Account, Address, Api, Credential, Endpoints, Gate, KeyError, KeyName, Peer, console::Console, files};
 
 pub struct Context {
     pub store: Store,
     pub account: Account,
     pub gate: Arc<Gate>,
+    pub endpoints: Arc<Endpoints>,
     pub shutdown: Shutdown,
     /// Where each API listens.
     pub listening: BTreeMap<Api, Address>,
@@ -40,7 +41,8 @@ impl Context {
     /// For a connection whose requests run at once, each with a signature of its own.
     pub fn budget_as(&self, peer: &Peer, credential: Option<Credential>) -> Budget {
         let read_only = credential.is_none_or(Credential::is_read_only);
-        self.store.budget_for(Caller { api: peer.api.name(), client: Some(peer.remote), read_only })
+        let (api, client, endpoint) = (peer.api.name(), Some(peer.remote), peer.endpoint);
+        self.store.budget_for(Caller { api, client, read_only, endpoint, ..Caller::default() })
     }
 
     /// Replaces a key, and closes the connections that signed in with the old one. It waits for the disk.

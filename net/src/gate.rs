@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use orrery_core::region::Endpoint;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, task::AbortHandle, time::Instant};
 
@@ -90,6 +91,7 @@ impl Gate {
     pub(crate) fn admit(
         self: &Arc<Self>,
         api: Api,
+        endpoint: Endpoint,
         remote: SocketAddr,
         local: SocketAddr,
         advertised: Option<Address>,
@@ -103,6 +105,7 @@ impl Gate {
         let peer = Arc::new(Peer {
             id: open.last_id,
             api,
+            endpoint,
             remote,
             local,
             advertised,

@@ -11,6 +11,7 @@ use std::{
 };
 
 use futures_util::task::AtomicWaker;
+use orrery_core::region::Endpoint;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -20,6 +21,8 @@ pub struct Peer {
     /// Unique in this process, counting from 1.
     pub id: u64,
     pub api: Api,
+    /// Whether it came to the account's port or a region's.
+    pub endpoint: Endpoint,
     pub remote: SocketAddr,
     /// The server's end of the socket.
     pub local: SocketAddr,

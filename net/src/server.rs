@@ -2,6 +2,7 @@
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
+use orrery_core::region::Endpoint;
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
     task::JoinSet,
@@ -9,7 +10,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 use crate::{
-    Adapter, Address, Admission, Connection,
+    Adapter, Address, Admission, Connection, Endpoints,
     gate::{Gate, Pass},
 };
 
@@ -32,6 +33,7 @@ pub struct Server {
     gate: Arc<Gate>,
     tls: TlsAcceptor,
     tasks: JoinSet<()>,
+    endpoints: Arc<Endpoints>,
 }
 
 impl Server {
@@ -39,25 +41,41 @@ impl Server {
         let gate = Arc::new(Gate::new(admission));
         let mut tasks = JoinSet::new();
         tasks.spawn(sweep(gate.clone()));
-        Server { gate, tls: tls.into(), tasks }
+        Server { gate, tls: tls.into(), tasks, endpoints: Arc::default() }
     }
 
     pub fn gate(&self) -> Arc<Gate> {
         self.gate.clone()
     }
 
+    pub fn endpoints(&self) -> Arc<Endpoints> {
+        self.endpoints.clone()
+    }
+
     pub fn serve<A: Adapter>(&mut self, listener: TcpListener, advertised: Option<Address>, adapter: Arc<A>) {
-        let port = Port { gate: self.gate.clone(), tls: self.tls.clone(), advertised, adapter };
-        self.tasks.spawn(Arc::new(port).accept(listener));
+        let (gate, tls) = (self.gate.clone(), self.tls.clone());
+        let port = Arc::new(Port { gate, tls, endpoint: Endpoint::Account, advertised, adapter });
+        if let Ok(local) = listener.local_addr() {
+            let main = port.clone();
+            let serve = move |listener, region, number| {
+                let advertised = main.advertised.as_ref().map(|address| address.shifted(local.port(), number));
+                let (gate, tls, adapter) = (main.gate.clone(), main.tls.clone(), main.adapter.clone());
+                let port = Port { gate, tls, endpoint: Endpoint::Region(region), advertised, adapter };
+                tokio::spawn(Arc::new(port).accept(listener)).abort_handle()
+            };
+            self.endpoints.offer(A::API, local, Box::new(serve));
+        }
+        self.tasks.spawn(port.accept(listener));
     }
 
     /// A server under the same rules, whose ports close when it is dropped.
     pub fn sibling(&self) -> Server {
-        Server { gate: self.gate.clone(), tls: self.tls.clone(), tasks: JoinSet::new() }
+        Server { gate: self.gate.clone(), tls: self.tls.clone(), tasks: JoinSet::new(), endpoints: Arc::default() }
     }
 
     /// Closes the ports, lets requests under way finish, and closes the connections.
     pub async fn stop(mut self) {
+        self.endpoints.close();
         self.tasks.shutdown().await;
         self.gate.close_all(STOP_GRACE).await;
     }
@@ -73,6 +91,7 @@ async fn sweep(gate: Arc<Gate>) {
 struct Port<A> {
     gate: Arc<Gate>,
     tls: TlsAcceptor,
+    endpoint: Endpoint,
     advertised: Option<Address>,
     adapter: Arc<A>,
 }
@@ -98,7 +117,7 @@ impl<A: Adapter> Port<A> {
             return tracing::info!(api, %remote, "refused an address that is not allowed");
         }
         let Ok(local) = socket.local_addr() else { return };
-        let Some(pass) = self.gate.admit(A::API, remote, local, self.advertised.clone()) else {
+        let Some(pass) = self.gate.admit(A::API, self.endpoint, remote, local, self.advertised.clone()) else {
             return tracing::warn!(api, %remote, "refused a connection beyond --max-connections");
         };
         let (id, port) = (pass.peer.id, self.clone());

@@ -15,6 +15,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use orrery_core::region;
 use orrery_core::value::{Value, ValueRef};
 use orrery_core::{Budget, Store};
 use smallvec::SmallVec;
@@ -115,6 +116,11 @@ impl Job {
 
     pub async fn run(mut self, adapter: &CassandraAdapter, budget: Budget) -> Response {
         let budget = budget.with_timeout(TIME_LIMIT);
+        match self.options.consistency {
+            Consistency::One => budget.caller().reading.ask_for(region::Consistency::Eventual),
+            Consistency::Global | Consistency::Serial => budget.caller().reading.ask_for(region::Consistency::Strong),
+            Consistency::Any | Consistency::Other => {}
+        }
         let mut outcome = self.attempt(adapter, &budget).await;
         for _ in 1..MAX_PLANNINGS {
             if !outcome.as_ref().is_err_and(|error| *error.kind() == Kind::StalePlan) {

@@ -52,10 +52,13 @@ pub enum BatchKind {
     Counter,
 }
 
-/// The levels that change what a statement may do. With one copy of the data, the others all mean the same.
+/// The levels, as far as they differ here.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Consistency {
     Any,
+    One,
+    /// One that involves the other regions.
+    Global,
     Serial,
     Other,
 }
@@ -139,7 +142,9 @@ fn consistency(input: &mut Decoder<'_>) -> Result<Consistency> {
     match input.short()? {
         0 => Ok(Consistency::Any),
         8 | 9 => Ok(Consistency::Serial),
-        1..=10 => Ok(Consistency::Other),
+        1 | 10 => Ok(Consistency::One),
+        4 | 5 | 7 => Ok(Consistency::Global),
+        2 | 3 | 6 => Ok(Consistency::Other),
         code => Err(Error::protocol(format!("Unknown code {code} for a consistency level"))),
     }
 }

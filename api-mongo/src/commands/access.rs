@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use orrery_core::region::Consistency;
 use orrery_core::value::{Class, Record};
 use orrery_core::{Budget, CatalogEdit, Reader, Stamp, Store};
 use tokio::sync::OwnedMutexGuard;
@@ -53,6 +54,7 @@ impl<'a> Access<'a> {
     }
 
     pub async fn enter(&mut self, request: &Request<'_>, client: &Client) -> Result<()> {
+        request.read_concern.into_iter().for_each(|concern| self.take_read_concern(concern, request.is_causal));
         if request.is_in_transaction {
             Box::pin(self.join_transaction(request)).await?;
             client.activity.switch_to(&self.budget);
@@ -68,6 +70,22 @@ impl<'a> Access<'a> {
             self.budget.set_timeout(request.time_limit);
         }
         Ok(())
+    }
+
+    fn take_read_concern(&self, concern: ReadConcern, is_causal: bool) {
+        let reading = &self.budget.caller().reading;
+        match concern {
+            ReadConcern::Available => reading.ask_for(Consistency::Eventual),
+            ReadConcern::Local => {
+                reading.ask_for(self.store().regions().consistency().min(Consistency::ConsistentPrefix))
+            }
+            ReadConcern::Linearizable => reading.ask_for(Consistency::Strong),
+            ReadConcern::Majority | ReadConcern::Snapshot(_) => {}
+        }
+        // The latest data is past any cluster time, so there is never one to wait for.
+        if is_causal {
+            reading.ask_for_latest();
+        }
     }
 
     async fn join_transaction(&mut self, request: &Request<'_>) -> Result<()> {

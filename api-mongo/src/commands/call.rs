@@ -61,14 +61,16 @@ pub struct Request<'a> {
     pub starts_transaction: bool,
     pub time_limit: Option<Duration>,
     pub read_concern: Option<ReadConcern>,
+    /// Whether its reads must see all that its session has.
+    pub is_causal: bool,
     pub has_write_concern: bool,
     /// The write is made all the same, as on a replica set with too few members.
     pub unmet_write_concern: Option<Error>,
 }
 
-/// There is one copy of the data, so every level but `snapshot` reads the same.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ReadConcern {
+    Available,
     Local,
     Majority,
     Linearizable,
@@ -98,6 +100,7 @@ impl<'a> Request<'a> {
             starts_transaction: false,
             time_limit: None,
             read_concern: None,
+            is_causal: false,
             has_write_concern: false,
             unmet_write_concern: None,
         };
@@ -157,7 +160,11 @@ impl<'a> Request<'a> {
                 Some(millis @ 0..) => self.time_limit = (millis > 0).then(|| Duration::from_millis(millis as u64)),
                 _ => bail!(BadValue, "maxTimeMS must be a whole number from 0 to {}", i32::MAX),
             },
-            "readConcern" => self.read_concern = Some(read_concern(options("readConcern")?)?),
+            "readConcern" => {
+                let mut concern = options("readConcern")?;
+                self.is_causal = concern.take("afterClusterTime").is_some();
+                self.read_concern = Some(read_concern(concern)?);
+            }
             "writeConcern" => {
                 (self.has_write_concern, self.unmet_write_concern) = (true, write_concern(options("writeConcern")?)?)
             }
@@ -175,14 +182,14 @@ impl<'a> Request<'a> {
 }
 
 fn read_concern(mut options: Arguments) -> Result<ReadConcern> {
-    // Every read sees every acknowledged write, so there is never a time to wait for.
-    options.ignore(&["afterClusterTime", "provenance"]);
+    options.ignore(&["provenance"]);
     let concern = match (options.optional::<String>("level")?.as_deref(), options.take("atClusterTime").as_ref().bson())
     {
         (Some("snapshot"), Bson::Timestamp(time)) => ReadConcern::Snapshot(Some(time)),
         (Some("snapshot"), Bson::Missing) => ReadConcern::Snapshot(None),
         (Some("linearizable"), Bson::Missing) => ReadConcern::Linearizable,
-        (Some("local" | "available"), Bson::Missing) => ReadConcern::Local,
+        (Some("local"), Bson::Missing) => ReadConcern::Local,
+        (Some("available"), Bson::Missing) => ReadConcern::Available,
         (None | Some("majority"), Bson::Missing) => ReadConcern::Majority,
         (Some(level), Bson::Missing) => bail!(FailedToParse, "readConcern.level '{level}' is not a valid level"),
         _ => bail!(InvalidOptions, "atClusterTime must be a timestamp, and needs the level 'snapshot'"),

@@ -5,9 +5,9 @@ use std::time::Duration;
 use orrery_core::value::{Record, Value};
 use orrery_net::scram::Conversation;
 
-use super::Command;
 use super::batch::MAX_BATCH_STATEMENTS;
 use super::call::Call;
+use super::{Command, members};
 use crate::auth;
 use crate::changes::to_timestamp;
 use crate::connection::SignIn;
@@ -31,19 +31,17 @@ const MONITOR_PATIENCE: Duration = Duration::from_secs(120);
 pub async fn hello(call: &mut Call<'_>) -> Result<Record> {
     let peer = &call.client.peer;
     peer.extend_sign_in(MONITOR_PATIENCE);
-    let (me, now) = (peer.address().to_string(), call.access.store().clock().now());
+    let now = call.access.store().clock().now();
+    let (is_primary, members) = members::describe(&call.server.context, peer)?;
     let written = record! { "ts": timestamp(to_timestamp(orrery_core::Stamp::at(now))), "t": 1i64 };
     let role = if call.request.command == Command::Hello { "isWritablePrimary" } else { "ismaster" };
-    let mut reply = Record::new().with(role, true);
+    let mut reply = Record::new().with(role, is_primary);
+    reply.0.extend(members);
     reply.0.extend(record! {
         "helloOk": true,
-        "secondary": false,
         "setName": REPLICA_SET,
         "setVersion": 1,
         "electionId": Value::ObjectId(ELECTION_ID),
-        "hosts": array([me.as_str()]),
-        "primary": me.as_str(),
-        "me": me.as_str(),
         "lastWrite": record! { "opTime": written, "lastWriteDate": date(now.millis()) },
         "maxBsonObjectSize": count(MAX_DOCUMENT_BYTES),
         "maxMessageSizeBytes": count(MAX_MESSAGE_BYTES),

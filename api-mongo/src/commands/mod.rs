@@ -12,6 +12,7 @@ mod find;
 mod handshake;
 mod indexes;
 mod listing;
+mod members;
 mod output;
 mod server;
 mod sessions;

@@ -3,18 +3,13 @@
 use percent_encoding::percent_decode_str;
 use serde_json::{Value as Json, json};
 
-use super::{Call, find_container};
+use super::{Call, find_container, locations};
 use crate::SqlAdapter;
 use crate::error::{Error, Result};
 use crate::wire::direct::{CATALOG_RANGE, catalog_address, replica_address};
 use crate::wire::{Kind, Link, Reply, Request, Rid};
 
-/// The name of the emulator's one region.
-const REGION: &str = "South Central US";
-
 pub fn read(call: &Call<'_>) -> Result<Reply> {
-    let scheme = if call.peer.is_tls() { "https" } else { "http" };
-    let locations = json!([{"name": REGION, "databaseAccountEndpoint": format!("{scheme}://{}/", host(call))}]);
     let name = call.adapter.context.account.name();
     // The .NET SDK plans queries by these.
     let query_engine = json!({
@@ -39,7 +34,7 @@ pub fn read(call: &Call<'_>) -> Result<Reply> {
         "sqlAllowTop": true,
         "enableSpatialIndexing": true,
     });
-    let account = json!({
+    let mut account = json!({
         "_self": "",
         // By the id `localhost` the JavaScript SDK ignores the locations, and asks for them again before every request.
         "id": if name == "localhost" { "orrery" } else { name },
@@ -47,15 +42,12 @@ pub fn read(call: &Call<'_>) -> Result<Reply> {
         "media": "//media/",
         "addresses": "//addresses/",
         "_dbs": "//dbs/",
-        "writableLocations": locations,
-        "readableLocations": locations,
-        "enableMultipleWriteLocations": false,
         "userReplicationPolicy": {"asyncReplication": false, "minReplicaSetSize": 1, "maxReplicasetSize": 1},
-        "userConsistencyPolicy": {"defaultConsistencyLevel": "Session"},
         "systemReplicationPolicy": {"minReplicaSetSize": 1, "maxReplicasetSize": 1},
         "readPolicy": {"primaryReadCoefficient": 1, "secondaryReadCoefficient": 1},
         "queryEngineConfiguration": query_engine.to_string(),
     });
+    locations::describe(call, &host(call), &mut account)?;
     Ok(Reply::ok(account.to_string()))
 }
 

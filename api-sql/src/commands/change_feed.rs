@@ -6,6 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use orrery_core::feed::{Changes, Event};
 use orrery_core::partition::HashRange;
+use orrery_core::region::Consistency;
 use orrery_core::value::{Instant, Record, Value};
 use orrery_core::{Item, Reader, Stamp};
 use orrery_net::http::StatusCode;
@@ -85,6 +86,7 @@ pub async fn read(call: &Call<'_>, target: &Target) -> Result<Reply> {
         _ => return Err(range_gone()),
     };
     let (start, page_size) = (Start::of(&call.options)?, call.paging()?.size());
+    call.budget.caller().reading.ask_for(call.consistency().max(Consistency::ConsistentPrefix));
     let reading = call.store.read(&call.budget, |reader| {
         // A split since the request was routed would hide the changes that went to the children.
         reader.catalog().current(&collection.container)?.range(range.id).ok_or_else(range_gone)?;

@@ -1,4 +1,4 @@
-//! Containers, and the feeds of their ranges and conflicts.
+//! Containers, and the feed of their ranges.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use orrery_net::json;
 use serde_json::json;
 
 use super::feeds::feed;
-use super::{Call, find_container, find_database, queries};
+use super::{Call, find_container, find_database};
 use crate::collection::Collection;
 use crate::error::{Error, Result};
 use crate::mapping::etag;
@@ -185,19 +185,4 @@ pub async fn ranges(call: &Call<'_>) -> Result<Reply> {
         })?
     };
     Ok(reply.with(&header::ETAG, format_args!("\"{}\"", u64::from(container.id) << 32 | u64::from(newest))))
-}
-
-/// With one region that takes writes, there are never any conflicts.
-pub async fn conflicts(call: &Call<'_>) -> Result<Reply> {
-    let (collection, options) = (call.collection()?, &call.options);
-    if !call.lists() {
-        return Err(Error::not_found());
-    }
-    if options.wants_query()
-        && options.partition_key().text.or(options.range_id().text).is_none()
-        && !options.cross_partition().is_true()
-    {
-        return Err(queries::crossing_disabled());
-    }
-    call.list(Kind::Conflicts, &collection.rid_header, Vec::new()).await
 }

@@ -53,6 +53,7 @@ pub async fn handle(call: &Call<'_>) -> Result<Reply> {
 /// The order of these tests is the protocol's, as some clients set several of the headers at once.
 async fn route(call: &Call<'_>, target: &Target) -> Result<Reply> {
     let options = &call.options;
+    call.join_session(target)?;
     match (&call.method, call.link.feed, call.link.kind()) {
         (&Method::GET, None, Some(Kind::Documents)) => read(call, target).await,
         (&Method::POST, None, Some(Kind::Procedures)) => Box::pin(scripting::run_procedure(call, target)).await,
@@ -105,7 +106,7 @@ async fn read(call: &Call<'_>, target: &Target) -> Result<Reply> {
     let (collection, name) = (&*target.collection, ItemName::in_link(&call.link));
     let operation = operation(call, target, Action::Read(name));
     let reading = call.store.read(&call.budget, |reader| {
-        call.check_session(reader, &collection.container)?;
+        call.check_session(reader, target)?;
         let outcome = operation.read(reader, collection, name)?;
         let range = collection.container.range_of(outcome.item.hash());
         let mut reply = show(collection, &outcome, outcome.shows_item());

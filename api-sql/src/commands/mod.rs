@@ -4,11 +4,13 @@ mod account;
 mod batch;
 mod change_feed;
 mod children;
+mod conflicts;
 mod containers;
 mod databases;
 mod documents;
 mod feeds;
 mod lines;
+mod locations;
 mod metrics;
 mod offers;
 mod plans;
@@ -99,7 +101,7 @@ impl Call<'_> {
             Some(Kind::Databases) => databases::handle(self).await,
             Some(Kind::Containers) => containers::handle(self).await,
             Some(Kind::Ranges) => containers::ranges(self).await,
-            Some(Kind::Conflicts) => containers::conflicts(self).await,
+            Some(Kind::Conflicts) => conflicts::handle(self).await,
             Some(Kind::Offers) => offers::handle(self).await,
             Some(kind @ (Kind::Procedures | Kind::Triggers | Kind::Functions | Kind::Users | Kind::Permissions)) => {
                 children::handle(self, kind).await
@@ -109,13 +111,10 @@ impl Call<'_> {
     }
 
     fn check_general_options(&self) -> Result<()> {
-        let consistency = self.options.consistency();
+        self.store.regions().check_online(self.peer.endpoint)?;
         // SDKs read the catalog at the strongest level, whatever the account's is.
-        if self.link.kind() == Some(Kind::Documents) && (consistency.is("Strong") || consistency.is("BoundedStaleness"))
-        {
-            return Err(Error::bad_request(
-                "A request cannot ask for a stronger consistency level than the account's, Session.",
-            ));
+        if self.link.kind() == Some(Kind::Documents) {
+            self.take_consistency()?;
         }
         match self.options.throughput_bucket().parse::<u8>()? {
             None | Some(1..=5) => Ok(()),

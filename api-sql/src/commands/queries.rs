@@ -58,7 +58,7 @@ pub async fn answer(call: &Call<'_>, target: &Target) -> Result<Reply> {
         }
         None => {
             let reading = call.store.read(&call.budget, |reader| {
-                call.check_session(reader, &collection.container)?;
+                call.check_session(reader, target)?;
                 let mut run = query.run(reader, collection, &extent, &paging, token.is_some())?;
                 let mut reply = page(&mut run)?;
                 call.set_session(&mut reply, collection, &heads(reader, &collection.container, &extent)?);

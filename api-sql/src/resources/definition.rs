@@ -4,11 +4,13 @@
 
 use orrery_core::index::{Index, IndexKind, SortField, Uniqueness};
 use orrery_core::partition::Partitioner;
+use orrery_core::region::ConflictPolicy;
 use orrery_core::value::{ClassOrder, Path};
 use orrery_core::{AfterWrite, Container};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::conflict_policy::ConflictResolution;
 use super::indexing::{self, IndexingPolicy};
 use super::search_policies::{FullTextPolicy, VectorPolicy};
 use super::{Json, Properties, load, paths, save, typed};
@@ -43,6 +45,7 @@ struct Settings {
     full_text_policy: FullTextPolicy,
     geospatial_config: GeospatialConfig,
     change_feed_policy: ChangeFeedPolicy,
+    conflict_resolution_policy: ConflictResolution,
 }
 
 #[derive(Default, Deserialize)]
@@ -121,6 +124,11 @@ impl Definition {
         self.settings.partition_key.system_key
     }
 
+    /// The procedure that resolves the container's conflicts, if it has one.
+    pub fn merge_procedure(&self) -> Option<&str> {
+        self.settings.conflict_resolution_policy.procedure()
+    }
+
     pub fn indexing(&self) -> &IndexingPolicy {
         &self.settings.indexing_policy
     }
@@ -174,6 +182,7 @@ impl Definition {
         let (paths, partitioner) = self.settings.partition_key.check()?;
         let mut container = Container::new(name, paths);
         container.partitioner = partitioner;
+        container.conflict_policy = self.settings.conflict_resolution_policy.policy()?;
         self.apply(&mut container)?;
         Ok(container)
     }
@@ -181,12 +190,16 @@ impl Definition {
     /// Gives a container these properties in place of `old`.
     pub fn replace(mut self, old: &Definition, container: &mut Container) -> Result<()> {
         let (new, before) = (&self.settings, &old.settings);
+        // The default is also what a client gets that leaves the policy out.
+        let policy = new.conflict_resolution_policy.policy()?;
         let key_paths =
             |key: &KeyDefinition| key.paths.iter().map(|path| paths::steps(path)).collect::<Result<Vec<_>>>();
         let fixed = if key_paths(&new.partition_key)? != key_paths(&before.partition_key)? {
             Some("Document collection partition key cannot be changed.")
         } else if self.properties.contains_key("uniqueKeyPolicy") && new.unique_key_policy != before.unique_key_policy {
             Some("The unique key policy cannot be changed.")
+        } else if ![&ConflictPolicy::default(), &container.conflict_policy].contains(&&policy) {
+            Some("The conflict resolution policy cannot be changed.")
         } else {
             None
         };
@@ -206,7 +219,8 @@ impl Definition {
                 "Paths in existing embedding policy cannot be modified in Collection Replace.",
             ));
         }
-        for name in ["partitionKey", "uniqueKeyPolicy"] {
+        let keeps_policy = (policy != container.conflict_policy).then_some("conflictResolutionPolicy");
+        for name in ["partitionKey", "uniqueKeyPolicy"].into_iter().chain(keeps_policy) {
             self.properties.extend(old.properties.get(name).map(|kept| (name.into(), kept.clone())));
         }
         Definition::new(self.properties)?.apply(container)

@@ -1,6 +1,7 @@
 //! The resources other than items. Their properties are JSON, kept in the annotations of the core's catalog.
 
 pub mod children;
+mod conflict_policy;
 pub mod definition;
 pub mod indexing;
 pub mod offers;

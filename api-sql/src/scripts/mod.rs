@@ -6,6 +6,7 @@
 
 mod engine;
 mod functions;
+mod merging;
 mod operations;
 
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use engine::Engine;
 pub use functions::UserFunctions;
+pub use merging::resolve_conflicts;
 use orrery_core::Transaction;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Annotations, ContainerId, DatabaseId};
 use crate::index::{self, Index, IndexId};
 use crate::partition::{HashRange, Partitioner, RangeId};
+use crate::region::ConflictPolicy;
 use crate::schema::Schema;
 use crate::throughput::Throughput;
 use crate::value::{Instant, Path};
@@ -55,6 +56,8 @@ pub struct Container {
     pub partition_key: Vec<Path>,
     pub partitioner: Partitioner,
     pub order: Order,
+    #[serde(default)]
+    pub conflict_policy: ConflictPolicy,
 
     /// Its own, if a user provisioned any. After creation, see [`super::CatalogEdit::set_throughput`].
     pub throughput: Option<Throughput>,
@@ -97,6 +100,7 @@ impl Container {
             partition_key,
             partitioner: Partitioner::default(),
             order: Order::Insertion,
+            conflict_policy: ConflictPolicy::default(),
             schema: None,
             layout: None,
             staged: false,

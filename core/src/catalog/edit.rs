@@ -6,6 +6,7 @@ use super::{Annotations, Catalog, Container, ContainerId, Database, DatabaseId, 
 use crate::engine::Snapshot;
 use crate::index::{Index, IndexState};
 use crate::partition::{HashRange, Partitioner, RangeId};
+use crate::region::Topology;
 use crate::throughput::Policy;
 use crate::{Error, Result, RuleCompiler, Stamp};
 
@@ -56,13 +57,22 @@ impl<'a> CatalogEdit<'a> {
         if !self.changed_account && self.databases.is_empty() && self.containers.is_empty() {
             return None;
         }
-        Arc::make_mut(&mut self.catalog.account).epoch += 1;
+        let account = Arc::make_mut(&mut self.catalog.account);
+        account.epoch += 1;
+        if account.born == Stamp::default() {
+            account.born = self.version;
+        }
         Some(CatalogChange { catalog: Arc::new(self.catalog), databases: self.databases, containers: self.containers })
     }
 
     pub fn annotate_account(&mut self) -> &mut Annotations {
         self.changed_account = true;
         &mut Arc::make_mut(&mut self.catalog.account).annotations
+    }
+
+    pub(crate) fn set_topology(&mut self, topology: Topology) {
+        self.changed_account = true;
+        Arc::make_mut(&mut self.catalog.account).topology = Arc::new(topology);
     }
 
     pub fn create_database(&mut self, name: &str, annotations: Annotations) -> Result<Arc<Database>> {

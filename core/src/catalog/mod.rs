@@ -10,6 +10,8 @@ pub use container::{Container, GraphState, Order};
 pub use edit::{CatalogChange, CatalogEdit};
 use serde::{Deserialize, Serialize};
 
+use crate::index::IndexState;
+use crate::region::Topology;
 use crate::throughput::Throughput;
 use crate::value::Value;
 use crate::{Error, Result, RuleCompiler, Stamp};
@@ -34,6 +36,11 @@ pub struct Account {
     /// Rises with every change to the catalog.
     pub epoch: u64,
     last_id: u32,
+    /// When the catalog was first changed. It tells one account from another.
+    #[serde(default)]
+    pub born: Stamp,
+    #[serde(default)]
+    pub topology: Arc<Topology>,
     pub annotations: Annotations,
 }
 
@@ -120,6 +127,21 @@ impl Catalog {
     /// This catalog's version of a container that may have come from another.
     pub fn current(&self, container: &Container) -> Result<&Arc<Container>> {
         self.container_by_id(container.id).ok_or_else(|| Error::ContainerNotFound(container.name.clone()))
+    }
+
+    /// This catalog for reading the data that an older one describes: indexes which that data lacks are not ready.
+    pub(crate) fn over_data_of(&self, older: &Catalog) -> Catalog {
+        let mut catalog = self.clone();
+        for (latest, older) in self.containers().filter_map(|it| Some((it, older.container_by_id(it.id)?))) {
+            let was_built = |id| older.built_indexes().any(|index| index.id == id && index.is_ready());
+            if latest.built_indexes().any(|index| !was_built(index.id)) {
+                let mut container = Container::clone(latest);
+                let missing = container.built_indexes_mut().filter(|index| !was_built(index.id));
+                missing.for_each(|index| index.state = IndexState::Building);
+                catalog.insert(container).expect("its database is in the catalog");
+            }
+        }
+        catalog
     }
 
     fn database_mut(&mut self, name: &str) -> Result<&mut Database> {

@@ -72,7 +72,7 @@ impl Indexed {
         let all_paths = container.indexes.iter().any(|index| matches!(index.kind, IndexKind::AllPaths(_)));
         let capacity = if all_paths { (item.size_bytes() * 2).min(8192) } else { 0 };
         let mut entries = Entries::with_capacity(capacity);
-        if container.order == Order::Insertion && !container.partition_key.is_empty() {
+        if container.order == Order::Insertion && !container.partition_key.is_empty() && !item.is_hidden() {
             entries.push(
                 &[&BY_PARTITION.to_be_bytes(), item.hash(), item.order_key()].concat(),
                 Some(item.partition_bytes()),
@@ -88,7 +88,7 @@ impl Indexed {
             return Ok(());
         }
         if container.vertex_index.as_ref().is_some_and(|vertices| vertices.id == index.id) {
-            if item.ends().is_none() {
+            if item.ends().is_none() && !item.is_hidden() {
                 self.entries.push(&[&index.id.to_be_bytes(), item.order_key()].concat(), Some(&[]));
             }
             return Ok(());

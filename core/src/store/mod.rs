@@ -24,6 +24,7 @@ use crate::catalog::{Catalog, CatalogEdit};
 use crate::engine::embedded::{Durability, Embedded, OpenError};
 use crate::engine::{Commit, Committed, Engine, Outcome};
 use crate::index::build::Builds;
+use crate::region::{self, Regions};
 use crate::throughput::Governor;
 use crate::{Budget, Caller, Clock, Error, Reader, Result, RuleCompiler, Stamp, Transaction};
 
@@ -53,6 +54,7 @@ struct Shared {
     contention: Contention,
     altering: tokio::sync::Mutex<()>,
     builds: Builds,
+    regions: Arc<Regions>,
 }
 
 impl Store {
@@ -81,6 +83,8 @@ impl Store {
         scratch_folder: PathBuf,
         compilers: Vec<Arc<dyn RuleCompiler>>,
     ) -> Store {
+        let regions = Arc::new(Regions::new(engine.clone(), query_memory_bytes / 2));
+        tokio::spawn(region::keep_up(Arc::downgrade(&regions)));
         Store(Arc::new(Shared {
             engine,
             compilers,
@@ -89,6 +93,7 @@ impl Store {
             contention: Contention::default(),
             altering: tokio::sync::Mutex::default(),
             builds: Builds::default(),
+            regions,
         }))
     }
 
@@ -96,11 +101,16 @@ impl Store {
     pub async fn close(&self) {
         self.0.pool.cancel_all();
         self.0.engine.close().await;
+        self.0.regions.close();
     }
 
     /// The latest catalog. Inside a closure, use the reader's.
     pub fn catalog(&self) -> Arc<Catalog> {
         self.0.engine.catalog()
+    }
+
+    pub fn regions(&self) -> &Regions {
+        &self.0.regions
     }
 
     pub fn clock(&self) -> &Clock {
@@ -126,16 +136,19 @@ impl Store {
         self.0.engine.watch()
     }
 
-    /// Runs `work` on the latest snapshot.
+    /// Runs `work` on the latest snapshot, or on what the caller's region has of it.
     pub async fn read<T, E: From<Error>>(
         &self,
         budget: &Budget,
         mut work: impl FnMut(&Reader) -> Result<T, E>,
     ) -> Result<T, E> {
-        let (engine, usage) = (&self.0.engine, budget.usage());
-        let result = self.run(budget, || self.read_from(engine.snapshot()?, budget, &mut work)).await;
+        let usage = budget.usage();
+        let result = self.run(budget, || self.read_from(self.0.regions.snapshot(budget)?, budget, &mut work)).await;
         if result.is_err() {
             budget.waive_if_refused(usage);
+        }
+        if let Some(confirmation) = self.0.regions.confirmation(budget.caller()) {
+            confirmation.await?;
         }
         budget.hold_back().await;
         result
@@ -158,13 +171,17 @@ impl Store {
     ) -> Result<(T, Committed), E> {
         let usage = budget.usage();
         let (mut queue, mut is_exact): (Option<Queue<'_>>, _) = (None, false);
+        let mut merger = self.0.regions.merger(budget.caller().endpoint)?;
         for _ in 0..MAX_ATTEMPTS {
             let turn = match &queue {
                 Some(queue) => Some(queue.turn().await),
                 None => None,
             };
             let attempt = self.run(budget, || {
-                let mut transaction = Transaction::begin(&self.0.engine, budget, is_exact)?;
+                let mut transaction = match &merger {
+                    Some(merger) => Transaction::begin_on(&self.0.engine, merger.snapshot()?, budget),
+                    None => Transaction::begin(&self.0.engine, budget, is_exact)?,
+                };
                 turn.iter().flat_map(|turn| turn.ahead()).try_for_each(|ahead| transaction.read_ahead(ahead))?;
                 let result = work(&mut transaction);
                 let unwritten = Committed { time: Stamp::at(transaction.now()), ..Committed::default() };
@@ -190,12 +207,17 @@ impl Store {
             budget.debit();
             let contended = if turn.is_none() { self.0.contention.contended(&commit) } else { None };
             let outcome = match (contended, turn) {
+                _ if let Some(merger) = &mut merger => Box::pin(merger.commit(self, commit)).await?,
                 (Some(subject), _) => Outcome::Conflict(Some(subject)),
                 (None, Some(turn)) => turn.commit(commit, |commit| self.submit(commit)).await?,
                 (None, None) => self.submit(commit).await?,
             };
             match outcome {
                 Outcome::Committed(committed) => {
+                    drop(merger);
+                    if let Some(replication) = self.0.regions.replication(budget.caller()) {
+                        replication.await?;
+                    }
                     budget.carry_on();
                     budget.hold_back().await;
                     return result.map(|value| (value, committed));
@@ -211,16 +233,23 @@ impl Store {
 
     /// Starts a transaction that spans several requests. Work on it inside [`Store::blocking`].
     pub async fn begin(&self, budget: &Budget) -> Result<Transaction> {
+        self.0.regions.check_writable(budget.caller().endpoint)?;
         self.run(budget, || Transaction::begin(&self.0.engine, budget, true)).await
     }
 
     /// Commits a transaction from [`Store::begin`]. After [`Error::Conflict`] it is for the client to start again.
     pub async fn commit(&self, transaction: Transaction) -> Result<Committed> {
         transaction.budget().hold_back().await;
-        let time = transaction.stamp();
+        let (time, caller) = (transaction.stamp(), transaction.budget().caller().clone());
         let Some(commit) = transaction.into_commit(true) else { return Ok(Committed { time, ..Committed::default() }) };
         match self.submit(commit).await? {
-            Outcome::Committed(committed) => Ok(committed),
+            Outcome::Committed(committed) => {
+                self.0.regions.show_latest(caller.endpoint)?;
+                if let Some(replication) = self.0.regions.replication(&caller) {
+                    replication.await?;
+                }
+                Ok(committed)
+            }
             Outcome::Conflict(_) => Err(Error::Conflict),
             Outcome::Unknown => Err(Error::OutcomeUnknown),
         }
@@ -257,6 +286,7 @@ impl Store {
         edit: impl FnMut(&mut CatalogEdit<'_>) -> Result<T, E>,
     ) -> Result<(T, crate::engine::Pending<Result<()>>), E> {
         budget.caller().check_may_write()?;
+        self.0.regions.check_writable(budget.caller().endpoint)?;
         let (value, change) = self.edit_catalog(edit).await?;
         let containers = change
             .iter()
@@ -294,11 +324,16 @@ impl Store {
     }
 
     /// Queues the commit at once. An unknown outcome is resolved if it can be, and never guessed.
-    fn submit(&self, commit: Commit) -> impl Future<Output = Result<Outcome>> + Send + '_ {
+    pub(crate) fn submit(&self, commit: Commit) -> impl Future<Output = Result<Outcome>> + Send + '_ {
         let id = commit.id;
-        let pending = self.0.engine.commit(commit);
+        let admitted = self.0.regions.admit(&commit).map(|ticket| (ticket, self.0.engine.commit(commit)));
         async move {
+            let (mut ticket, pending) = admitted?;
             match pending.await? {
+                outcome @ Outcome::Conflict(_) => {
+                    ticket.iter_mut().for_each(|ticket| ticket.void());
+                    Ok(outcome)
+                }
                 Outcome::Unknown => Ok(self.0.engine.resolve(id).await.unwrap_or(Outcome::Unknown)),
                 outcome => Ok(outcome),
             }

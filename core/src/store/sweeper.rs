@@ -20,7 +20,7 @@ pub(super) async fn run(store: Weak<Shared>) {
         }
         match store.sweep().await {
             // An engine that is away says so itself.
-            Ok(()) | Err(Error::Cancelled | Error::Unavailable(_)) => {}
+            Ok(()) | Err(Error::Cancelled | Error::Unavailable(_) | Error::Throttled { .. }) => {}
             Err(error) => tracing::warn!("expired items could not be removed: {error}"),
         }
     }

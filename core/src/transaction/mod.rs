@@ -16,7 +16,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use byteview::ByteView;
-pub(crate) use overlay::subject_of;
+pub(crate) use overlay::{Sorted, entries_over, items_over, subject_of};
 use parking_lot::MutexGuard;
 use reader::Pending;
 pub use reader::Reader;
@@ -26,7 +26,7 @@ pub(crate) use view::{View, by_itself};
 use crate::budget::Memory;
 use crate::catalog::{Container, GraphState, Order};
 use crate::charge::Work;
-use crate::engine::{Change, Commit, Condition, Engine, Fill, Subject, SubjectKind};
+use crate::engine::{Change, Commit, Condition, Engine, Fill, Snapshot, Subject, SubjectKind};
 use crate::index::Entries;
 use crate::index::terms::{Claim, Indexed};
 use crate::item::Draft;
@@ -64,11 +64,15 @@ impl Deref for Transaction {
 impl Transaction {
     pub(crate) fn begin(engine: &Arc<dyn Engine>, budget: &Budget, is_exact: bool) -> Result<Transaction> {
         let snapshot = if is_exact { engine.exact_snapshot() } else { engine.snapshot() };
-        let mut reader = Reader::new(snapshot?, engine.clock().now(), budget.clone());
+        Ok(Transaction::begin_on(engine, snapshot?, budget))
+    }
+
+    pub(crate) fn begin_on(engine: &Arc<dyn Engine>, snapshot: Arc<dyn Snapshot>, budget: &Budget) -> Transaction {
+        let mut reader = Reader::new(snapshot, engine.clock().now(), budget.clone());
         reader.pending = Some(Box::default());
         budget.begin_writing();
         let (marks, fills) = Default::default();
-        Ok(Transaction {
+        Transaction {
             reader,
             engine: engine.clone(),
             marks,
@@ -80,7 +84,7 @@ impl Transaction {
             has_refreshed: false,
             trusted: None,
             mark_changes: None,
-        })
+        }
     }
 
     /// Weakens the transaction to snapshot isolation: from now on, what it only reads cannot make it conflict.
@@ -188,12 +192,28 @@ impl Transaction {
         before: Option<Item>,
         draft: Draft<'_>,
     ) -> Result<Item> {
-        self.budget().caller().check_may_write()?;
         let clock = self.engine.clock();
         before.iter().for_each(|before| clock.observe(before.version()));
         let version = clock.next();
+        let number = before.as_ref().filter(|before| !before.is_hidden()).map_or(version.0, Item::number);
+        self.write_as(container, key, before, draft, (number, version))
+    }
+
+    pub(crate) fn next_stamp(&self) -> Stamp {
+        self.engine.clock().next()
+    }
+
+    /// Like [`Transaction::write`], for an item whose number and version are settled.
+    pub(crate) fn write_as(
+        &mut self,
+        container: &Arc<Container>,
+        key: &Key,
+        before: Option<Item>,
+        draft: Draft<'_>,
+        (number, version): (u64, Stamp),
+    ) -> Result<Item> {
+        self.budget().caller().check_may_write()?;
         let previous = before.as_ref().filter(|before| !before.is_hidden());
-        let number = previous.map_or(version.0, Item::number);
         let item = Item::new(key, container.order == Order::Insertion, number, version, draft);
         self.check_rules(container, &item, previous)?;
         self.reader.check_room(&mut self.growth, container, &item, previous)?;

@@ -9,13 +9,13 @@ use byteview::ByteView;
 use foldhash::{HashMap, HashSet};
 
 use crate::catalog::{Container, ContainerId};
-use crate::engine::merge::Layer;
-use crate::engine::{Change, Subject, SubjectKind};
-use crate::index::Entries;
+use crate::engine::merge::{Layer, merge};
+use crate::engine::{Change, Scan, Subject, SubjectKind};
+use crate::index::{Entries, Entry};
 use crate::{ByteRange, Item};
 
 /// Cloned in constant time, so a scan does not see the writes that are made while it runs.
-pub(super) type Sorted<T> = imbl::OrdMap<ByteView, Option<T>>;
+pub(crate) type Sorted<T> = imbl::OrdMap<ByteView, Option<T>>;
 
 #[derive(Clone, Default)]
 pub(super) struct Overlay {
@@ -142,7 +142,20 @@ pub(super) fn step(container: &Arc<Container>, before: Option<Item>, after: Opti
     Change { container: container.clone(), before, after, entries, note: ByteView::default() }
 }
 
-pub(super) fn layer<T: Clone + Send + Sync + 'static>(sorted: Sorted<T>, keys: &ByteRange, reverse: bool) -> Layer<T> {
+/// Stored items with some writes laid over them.
+pub(crate) fn items_over(own: Sorted<Item>, stored: Scan<Item>, order_keys: &ByteRange, reverse: bool) -> Scan<Item> {
+    let stored = stored.map(|item| item.map(|item| (ByteView::new(item.order_key()), Some(item))));
+    let merged = merge(vec![layer(own, order_keys, reverse), Box::new(stored)], reverse);
+    Box::new(merged.map(|merged| merged.map(|(_, item)| item)))
+}
+
+pub(crate) fn entries_over(own: Sorted<ByteView>, stored: Scan<Entry>, keys: &ByteRange, reverse: bool) -> Scan<Entry> {
+    let stored = stored.map(|entry| entry.map(|entry| (entry.key, Some(entry.value))));
+    let merged = merge(vec![layer(own, keys, reverse), Box::new(stored)], reverse);
+    Box::new(merged.map(|merged| merged.map(|(key, value)| Entry { key, value })))
+}
+
+fn layer<T: Clone + Send + Sync + 'static>(sorted: Sorted<T>, keys: &ByteRange, reverse: bool) -> Layer<T> {
     let (start, end) = keys.bounds();
     let (mut start, mut end) = (start.map(ByteView::new), end.map(ByteView::new));
     Box::new(std::iter::from_fn(move || {

@@ -4,10 +4,10 @@ use byteview::ByteView;
 
 use super::overlay::{self, Sorted};
 use crate::catalog::Container;
-use crate::engine::merge::merge;
 use crate::engine::{LogEntry, Scan, Snapshot};
 use crate::index::Entry;
 use crate::partition::RangeId;
+use crate::region::RegionView;
 use crate::value::Instant;
 use crate::{Budget, ByteRange, Item, Result, row};
 
@@ -30,9 +30,7 @@ impl View {
         }
         let stored = self.snapshot.clone().scan(&self.container, order_keys, reverse);
         let Some(own) = self.own_items.clone() else { return stored };
-        let stored = stored.map(|item| item.map(|item| (ByteView::new(item.order_key()), Some(item))));
-        let merged = merge(vec![overlay::layer(own, order_keys, reverse), Box::new(stored)], reverse);
-        Box::new(merged.map(|merged| merged.map(|(_, item)| item)))
+        overlay::items_over(own, stored, order_keys, reverse)
     }
 
     pub fn entries(&self, keys: &ByteRange, reverse: bool) -> Scan<Entry> {
@@ -41,13 +39,11 @@ impl View {
         }
         let stored = self.snapshot.clone().entries(&self.container, keys, reverse);
         let Some(own) = self.own_entries.clone() else { return stored };
-        let stored = stored.map(|entry| entry.map(|entry| (entry.key, Some(entry.value))));
-        let merged = merge(vec![overlay::layer(own, keys, reverse), Box::new(stored)], reverse);
-        Box::new(merged.map(|merged| merged.map(|(key, value)| Entry { key, value })))
+        overlay::entries_over(own, stored, keys, reverse)
     }
 
     pub fn has_own_writes(&self) -> bool {
-        self.own_items.is_some()
+        self.own_items.is_some() || RegionView::departs_from_log(&*self.snapshot, &self.container)
     }
 
     /// Log numbers are comparable only within one generation.

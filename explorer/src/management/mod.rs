@@ -5,6 +5,7 @@ mod faults;
 mod languages;
 pub mod metrics;
 mod planning;
+mod regions;
 mod stats;
 mod throughput;
 mod upkeep;
@@ -67,6 +68,7 @@ async fn route(call: &mut Call<'_>, method: &str, path: &[&str]) -> Result<Respo
         (_, ["faults" | "clock", ..]) => faults::answer(call, method, path).await,
         (_, ["keys" | "allowed-addresses", ..]) => access::route(call, method, path).await,
         (_, ["backups" | "compact" | "slow-requests", ..]) => upkeep::route(call, method, path).await,
+        (_, ["regions", rest @ ..]) => regions::route(call, method, rest).await,
         _ => Err(Error::no_such_route()),
     }
 }

@@ -127,8 +127,11 @@ impl<'a> Translated<'a> {
         let flags = FLAGS.iter().filter(|(id, _)| tokens.is_set(*id)).map(|(_, name)| *name);
         headers.extend(flags.chain(flag).map(|name| (name, "true".into())));
         headers.extend(tokens.is_set(NO_BODY).then(|| ("prefer", "return=minimal".into())));
-        if let Some(Token::Number(level @ 0..=1)) = tokens.get(CONSISTENCY) {
-            headers.push(("x-ms-consistency-level", ["Strong", "BoundedStaleness"][level as usize].into()));
+        if let Some(Token::Number(level @ 0..=4)) = tokens.get(CONSISTENCY) {
+            headers.push((
+                "x-ms-consistency-level",
+                ["Strong", "BoundedStaleness", "Session", "Eventual", "ConsistentPrefix"][level as usize].into(),
+            ));
         }
         Ok(Translated { method, link: link(resource_type, tokens)?, headers })
     }
