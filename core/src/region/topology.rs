@@ -222,7 +222,8 @@ impl Topology {
             return Ok(());
         }
         let online = self.serving().find(|region| region.state == RegionState::Online);
-        match online.or(self.serving().next()).map(|heir| heir.name.clone()) {
+        let heir = online.or(self.serving().next()).map(|heir| heir.name.clone());
+        match heir {
             Some(heir) => self.fail_over(&heir),
             None => invalid(format!("'{name}' is the last region that serves requests")),
         }
