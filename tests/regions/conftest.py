@@ -7,7 +7,7 @@ from .account import NAMES, Account
 
 @pytest.fixture(scope="session")
 def three_regions(tmp_path_factory):
-    server = Server(tmp_path_factory.mktemp("server"), "--ephemeral").start()
+    server = Server(tmp_path_factory.mktemp("server"), "--ephemeral", embedded=True).start()
     yield Account(server)
     server.finish()
 

@@ -101,7 +101,9 @@ class Log:
         return max((self.position[write.value] for write in earlier), default=0)
 
     def divergence(self):
-        return (f"{read} never caught up" for read, _, last in self.spans() if read.is_final and last < len(self.writes))
+        return (
+            f"{read} never caught up" for read, _, last in self.spans() if read.is_final and last < len(self.writes)
+        )
 
     def torn_reads(self):
         return (f"{read} saw writes out of order or in part" for read, first, last in self.spans() if first > last)

@@ -84,7 +84,9 @@ def test_cql_levels_and_cells_from_several_regions(account, name):
     with cql_in(account, WEST) as first, cql_in(account, NORTH) as second:
         west, north = first.connect(), second.connect()
         west.default_timeout = north.default_timeout = 60
-        west.execute(f"CREATE KEYSPACE {name} WITH replication = {{'class': 'SimpleStrategy', 'replication_factor': 1}}")
+        west.execute(
+            f"CREATE KEYSPACE {name} WITH replication = {{'class': 'SimpleStrategy', 'replication_factor': 1}}"
+        )
         west.execute(f"CREATE TABLE {name}.t (k int PRIMARY KEY, a int, b int)")
         west.execute(f"INSERT INTO {name}.t (k, a, b) VALUES (0, 0, 0)")
         account.set_state("paused", NORTH)
@@ -129,14 +131,14 @@ def test_a_graph_lags_with_one_write_region_and_not_with_several(account, name):
         return client.submit(script).all().result()
 
     try:
-        run(west, "g.addV().property('id', 'a').as('a').addV().property('id', 'b').addE('to').from('a')")
+        run(west, "g.addV().property(id, 'a').as('a').addV().property(id, 'b').addE('to').from('a')")
         account.set_state("paused", NORTH)
         run(west, "g.V('b').drop()")
         assert run(north, "g.V('a').out().id()") == ["b"]
         with pytest.raises(GremlinServerError, match="takes no writes"):
             run(north, "g.addV()")
         account.set(multiRegionWrites=True)
-        run(north, "g.V('a').as('a').addV().property('id', 'c').addE('to').from('a')")
+        run(north, "g.V('a').as('a').addV().property(id, 'c').addE('to').from('a')")
         assert run(west, "g.V('a').out().id()") == run(north, "g.V('a').out().id()") == ["c"]
     finally:
         west.close()

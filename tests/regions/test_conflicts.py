@@ -111,7 +111,11 @@ def test_concurrent_writes_in_three_regions_converge(account, clients, policy):
         chance = random.Random(seed)
         for _ in range(50):
             id = chance.choice("abcdef")
-            reply = delete(client, container, id) if chance.random() < 0.2 else put(client, container, id, v=chance.random())
+            reply = (
+                delete(client, container, id)
+                if chance.random() < 0.2
+                else put(client, container, id, v=chance.random())
+            )
             assert reply.ok or status(reply) == (404, 0), reply.text
             mine = reply.json()["v"] if reply.content and reply.ok else None
             assert mine is None or values(client, container, f"c.v = {mine}") in [{id: mine}, {}]
@@ -196,7 +200,8 @@ def test_a_policy_is_fixed_at_creation(account):
 
 
 def test_every_regions_write_survives_a_crash(start_server):
-    account = Account(start_server("--regions", ",".join(NAMES), "--multi-region-writes", "--region-lag", "1h"))
+    flags = ["--regions", ",".join(NAMES), "--multi-region-writes", "--region-lag", "1h"]
+    account = Account(start_server(*flags, embedded=True))
     container = account.create_container(conflictResolutionPolicy={"mode": "Custom"})
     for v, name in enumerate(NAMES):
         put(account.client(name), container, name, v=v)

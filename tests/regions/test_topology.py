@@ -111,7 +111,8 @@ def test_a_bad_change_changes_nothing(account, method, path, body, code):
 
 
 def test_a_flag_applies_when_it_differs_from_the_last_start(start_server):
-    server = start_server("--regions", "West US, North Europe", "--consistency", "eventual", "--region-lag", "1.5s")
+    flags = ["--regions", "West US, North Europe", "--consistency", "eventual", "--region-lag", "1.5s"]
+    server = start_server(*flags, embedded=True)
     account = Account(server)
     assert list(server.ready["regions"]) == [WEST, NORTH] and account.manage()["lagMs"] == 1500
     account.fail_over(NORTH)
@@ -140,13 +141,20 @@ def test_bad_flags_stop_the_start(flags, message):
     assert done.returncode != 0 and message in done.stderr
 
 
-def test_a_pause_holds_only_so_much(start_server):
-    account = Account(start_server("--ephemeral", "--memory", "32MB", "--regions", f"{WEST},{NORTH}"))
-    container, north = account.create_container(), account.client(NORTH)
+def test_what_waits_for_a_region_is_bounded(start_server):
+    flags = ["--ephemeral", "--memory", "32MB", "--regions", ",".join(NAMES), "--region-lag", "1h"]
+    account = Account(start_server(*flags, embedded=True))
+    container, north, east = account.create_container(), account.client(NORTH), account.client(EAST)
     account.set_state("paused", NORTH)
+
+    def fill(client):
+        assert all(put(client, container, f"i{n}", text="x" * 500_000).ok for n in range(10))
+
     put(account.rest, container, "first")
-    assert not get(north, container, "first").ok
-    for n in range(10):
-        assert put(account.rest, container, f"i{n}", text="x" * 500_000).ok
+    assert not get(east, container, "first").ok
+    fill(account.rest)
+    assert get(east, container, "first").ok and not get(north, container, "first").ok
+    account.set(multiRegionWrites=True)
+    fill(north)
     assert get(north, container, "first").ok
     assert account.regions()[NORTH]["state"] == "paused" and "brought up to date" in account.server.output

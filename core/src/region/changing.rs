@@ -14,13 +14,21 @@ use crate::{Budget, Error, Result, Store};
 
 const UPKEEP_PAUSE: Duration = Duration::from_millis(250);
 
-/// Follows the catalog, and has idle replicas let go of old snapshots.
+/// Follows the catalog, has idle replicas let go of old snapshots, and replaces those that were closed.
 pub(crate) async fn keep_up(regions: Weak<Regions>) {
     loop {
         tokio::time::sleep(UPKEEP_PAUSE).await;
         let Some(regions) = regions.upgrade() else { return };
         regions.adopt();
         regions.send_latest(Weight::default());
+        for (_, replica) in &regions.layout.load().replicas {
+            let mut replica = replica.lock();
+            if !replica.is_readable()
+                && let Ok(latest) = regions.engine.snapshot()
+            {
+                replica.catch_up(latest);
+            }
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::view::RegionView;
 use crate::catalog::{Catalog, ContainerId};
-use crate::engine::{Lag, Snapshot, Stats};
+use crate::engine::{Lag, Snapshot, Stats, Subject, SubjectKind};
 use crate::{Item, Key, Result, Stamp};
 
 /// Commits that are closer together than this share of the lag travel as one, so few snapshots are held.
@@ -65,8 +65,12 @@ impl Replica {
     }
 
     /// Sends the latest snapshot on its way. Returns false if more than `max_bytes` were waiting, and some had to
-    /// arrive before their time: an old snapshot keeps in memory all that has been written since.
-    pub fn send(&mut self, latest: Arc<dyn Snapshot>, weight: Weight, max_bytes: usize) -> bool {
+    /// arrive before their time: each snapshot keeps the engine's buffers of its moment in memory.
+    pub fn send(&mut self, latest: Arc<dyn Snapshot>, mut weight: Weight, max_bytes: usize) -> bool {
+        if self.is_paused {
+            // It holds the snapshot that it has and the latest, and nothing of what was written between them.
+            weight.bytes = 0;
+        }
         self.deliver();
         let (time, spacing) = (latest.time(), self.lag / PARCELS_PER_LAG);
         match self.on_the_way.back_mut() {
@@ -92,6 +96,11 @@ impl Replica {
     pub fn catch_up(&mut self, latest: Arc<dyn Snapshot>) {
         self.on_the_way.clear();
         self.receive(latest);
+    }
+
+    /// False once the engine has had to close the files of its snapshot, after a failure of the disk.
+    pub fn is_readable(&mut self) -> bool {
+        self.received().mark(&Subject::new(SubjectKind::Receipt, 0, &[])).is_ok()
     }
 
     pub fn behind(&mut self) -> Lag {

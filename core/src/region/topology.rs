@@ -110,6 +110,12 @@ impl Default for Topology {
 }
 
 impl Topology {
+    /// The same level, for a copy of the account: its regions depend on the engine and the machine.
+    pub(crate) fn in_one_region(&self) -> Topology {
+        let Topology { consistency, staleness_versions, staleness_ms, .. } = *self;
+        Topology { consistency, staleness_versions, staleness_ms, ..Topology::default() }
+    }
+
     pub fn named(&self, name: &str) -> Option<&Region> {
         self.regions.iter().find(|region| is_same_name(&region.name, name))
     }

@@ -123,7 +123,10 @@ impl Regions {
                 && let Some(region) = layout.topology.regions.iter().find(|region| region.id == *id)
                 && region.state == RegionState::Paused
             {
-                tracing::warn!(region = region.name, "a paused region fell too far behind, and was brought up to date");
+                tracing::warn!(
+                    region = region.name,
+                    "a paused region had too many writes of its own, and was brought up to date"
+                );
             }
         }
     }

@@ -46,6 +46,8 @@ impl Store {
         }
         let mut account = catalog.account().clone();
         account.epoch = snapshot.catalog().account().epoch + 1;
+        // Log numbers start again, so the old account's session tokens mean nothing here.
+        (account.born, account.topology) = (self.clock().next(), Arc::new(account.topology.in_one_region()));
         account.annotations.insert(LOADING.into(), Value::Bool(true));
         let change = CatalogChange {
             databases: catalog.databases().map(|database| database.id).collect(),

@@ -12,10 +12,8 @@ use super::definitions::Definitions;
 use super::presence::{Eras, POLL_PAUSE, TRUSTED};
 use super::snapshot::View;
 use super::{Postgres, Server, Shared};
-use crate::catalog::Container;
 use crate::engine::{Lag, Pending, Snapshot, Standbys};
-use crate::index::IndexState;
-use crate::{Catalog, Error, Result};
+use crate::{Error, Result};
 
 const MAX_TARGETS: usize = 1000;
 const FIRST_CATCH_UP_PAUSE: Duration = Duration::from_millis(1);
@@ -122,24 +120,12 @@ impl Standby {
             Some((own, _)) => own,
             None => Arc::new(Definitions::load(database, &shared.compilers).await?),
         };
-        let containers = latest.catalog.containers().map(|container| as_far_as(container, &own.catalog)).collect();
-        let databases = latest.catalog.databases().map(|database| (**database).clone()).collect();
-        let catalog = Catalog::assemble(latest.catalog.account().clone(), databases, containers, &shared.compilers)?;
+        let catalog = latest.catalog.over_data_of(&own.catalog);
         let adapted =
             Arc::new(Definitions { fence: latest.fence, catalog: catalog.into(), forks: latest.forks.clone() });
         *self.definitions.lock() = Some((own, adapted.clone()));
         Ok(adapted)
     }
-}
-
-fn as_far_as(container: &Container, arrived: &Catalog) -> Container {
-    let mut container = container.clone();
-    if let Some(older) = arrived.container_by_id(container.id) {
-        let has_arrived = |id| older.built_indexes().any(|index| index.id == id && index.is_ready());
-        let missing = container.built_indexes_mut().filter(|index| !has_arrived(index.id));
-        missing.for_each(|index| index.state = IndexState::Building);
-    }
-    container
 }
 
 impl Postgres {
