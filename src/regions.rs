@@ -78,7 +78,6 @@ pub fn print(context: &Context, out: &mut impl io::Write) -> io::Result<()> {
 }
 
 fn milliseconds(text: &str) -> Result<u64> {
-    let signed = if text == "0" { Ok(jiff::SignedDuration::ZERO) } else { text.parse() };
-    let time = signed.and_then(Duration::try_from).map_err(|_| "give a time with its unit, such as 200ms or 5s")?;
+    let time = if text == "0" { Duration::ZERO } else { crate::logs::threshold(text)? };
     Ok(time.as_millis().try_into().unwrap_or(u64::MAX))
 }

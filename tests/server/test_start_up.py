@@ -17,7 +17,7 @@ from .refusal import refusal
 
 
 def test_the_ready_file_names_every_api_and_only_its_owner_reads_it(server):
-    assert set(server.ready) == {"key", "certificate", "explorer", *APIS}
+    assert set(server.ready) == {"key", "certificate", "explorer", "regions", *APIS}
     assert server.ready["sql"] == f"http://127.0.0.1:{server.port('sql')}/"
     assert server.ready["mongo"].startswith("mongodb://localhost:")
     assert server.ready["cassandra"] == f"127.0.0.1:{server.port('cassandra')}"

@@ -88,6 +88,10 @@ impl Call<'_> {
         Ok(())
     }
 
+    fn only_reads(&self) -> bool {
+        [Method::GET, Method::HEAD].contains(&self.method) || self.lists()
+    }
+
     fn progress(&self, container: &Container, range: &HashRange) -> Result<Option<Progress>> {
         Ok(self.store.regions().progress(self.budget.caller().endpoint, container, range)?)
     }
@@ -133,8 +137,17 @@ impl Call<'_> {
         extent: &Extent,
     ) -> Result<Reply> {
         // The reply is settled, so this look must neither wait for other regions nor fail for them.
-        self.budget.caller().reading.ask_for(Consistency::Session);
-        let heads = self.store.read(&self.budget, |reader| heads(reader, &collection.container, extent)).await?;
+        let reading = &self.budget.caller().reading;
+        reading.ask_for(Consistency::Session);
+        // A write's region may have lost its role meanwhile, and not have received the write yet.
+        if !self.only_reads() {
+            reading.ask_for_latest();
+        }
+        let heads = self.store.read(&self.budget, |reader| heads(reader, &collection.container, extent)).await;
+        // Any other error would tell the client that nothing was written.
+        let has_written = reply.status.is_success() && !self.only_reads();
+        let heads =
+            heads.map_err(|error| if has_written { orrery_core::Error::OutcomeUnknown.into() } else { error })?;
         self.set_session(&mut reply, collection, if heads.len() == 1 { &heads } else { &[] });
         Ok(reply)
     }
@@ -154,10 +167,7 @@ impl Call<'_> {
             // Its tokens promise nothing, so only the latest data is sure to meet them.
             self.budget.caller().reading.ask_for_latest();
             return Ok(());
-        } else if self.method == Method::GET
-            || self.lists()
-            || self.progress(container, &container.ranges[0])?.is_none()
-        {
+        } else if self.only_reads() || self.progress(container, &container.ranges[0])?.is_none() {
             return Ok(());
         }
         self.check_tokens(target, true, |range| Ok(self.progress(container, range)?.map_or(u64::MAX, |it| it.received)))
