@@ -78,6 +78,7 @@ pub mod code {
     pub const OBJECT_IN_USE: &str = "55006";
     pub const CANNOT_CHANGE_SETTING: &str = "55P02";
     pub const QUERY_CANCELED: &str = "57014";
+    pub const CANNOT_CONNECT_NOW: &str = "57P03";
     pub const IO_ERROR: &str = "58030";
     pub const DATA_CORRUPTED: &str = "XX001";
 }
@@ -147,6 +148,8 @@ impl From<orrery_core::Error> for Error {
             Throttled { .. } | Overloaded(_) => code::CONFIGURED_LIMIT,
             PartitionFull(_) => code::DISK_FULL,
             Forbidden(_) => code::INSUFFICIENT_PRIVILEGE,
+            WrongRegion { .. } => code::READ_ONLY_TRANSACTION,
+            RegionOffline => code::CANNOT_CONNECT_NOW,
             OutOfMemory => code::OUT_OF_MEMORY,
             OutcomeUnknown => code::COMPLETION_UNKNOWN,
             Corrupt(_) => code::DATA_CORRUPTED,

@@ -2,6 +2,7 @@
 
 import uuid
 
+import psycopg
 import pytest
 from azure.core.exceptions import HttpResponseError
 from azure.data.tables import TableServiceClient
@@ -143,3 +144,26 @@ def test_a_graph_lags_with_one_write_region_and_not_with_several(account, name):
     finally:
         west.close()
         north.close()
+
+
+def test_sql_tables_in_a_read_region_and_in_several_write_regions(account, name):
+    west, north = (psycopg.connect(in_region(account, at, "postgres"), autocommit=True) for at in [WEST, NORTH])
+    with west, north:
+        west.execute(f"CREATE TABLE {name} (k int PRIMARY KEY, v int)")
+        west.execute(f"INSERT INTO {name} VALUES (1, 0)")
+        account.set_state("paused", NORTH)
+        west.execute(f"UPDATE {name} SET v = v + 1")
+
+        def read():
+            return [session.execute(f"SELECT v FROM {name}").fetchone()[0] for session in [west, north]]
+
+        assert read() == [1, 0]
+        with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
+            north.execute(f"UPDATE {name} SET v = 5")
+        with pytest.raises(psycopg.errors.ReadOnlySqlTransaction), north.transaction():
+            north.execute(f"UPDATE {name} SET v = 5")
+        account.set(multiRegionWrites=True)
+        north.execute(f"UPDATE {name} SET v = v + 10")
+        assert read()[1] == 10
+        account.settle()
+        assert read() == [10, 10]

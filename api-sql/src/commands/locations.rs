@@ -8,10 +8,6 @@ use serde_json::{Value as Json, json};
 use super::Call;
 use crate::error::Result;
 
-/// The JavaScript SDK takes an account of this name for the emulator, ignores its regions, and reads the
-/// account again before every request.
-const EMULATOR_NAME: &str = "localhost";
-
 /// `host` is how the client reached the server.
 pub fn describe(call: &Call<'_>, host: &str, account: &mut Json) -> Result<()> {
     let topology = call.store.regions().topology();
@@ -41,8 +37,5 @@ pub fn describe(call: &Call<'_>, host: &str, account: &mut Json) -> Result<()> {
         policy["maxIntervalInSeconds"] = topology.staleness_ms.div_ceil(1000).into();
     }
     account["userConsistencyPolicy"] = policy;
-    if account["id"] == EMULATOR_NAME {
-        account["id"] = "orrery".into();
-    }
     Ok(())
 }

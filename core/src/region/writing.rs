@@ -131,16 +131,17 @@ impl Regions {
         }
     }
 
-    /// Shows a region at once a commit that was made there on the latest state.
-    pub(crate) fn show_latest(&self, endpoint: Endpoint) -> Result<()> {
-        let layout = self.layout.load();
-        if let Ok(Some(region)) = layout.write_region(endpoint)
+    /// Follows a commit that was made on the latest state, which a region that lags must then show at once.
+    pub(crate) async fn acknowledge(&self, caller: &Caller) -> Result<()> {
+        let layout = self.layout.load_full();
+        if let Ok(Some(region)) = layout.write_region(caller.endpoint)
             && let Some(replica) = layout.replica(region)
         {
             let mut replica = replica.lock();
-            replica.catch_up(self.engine.snapshot()?);
+            self.engine.snapshot().into_iter().for_each(|latest| replica.catch_up(latest));
         }
-        Ok(())
+        let Some(replication) = self.replication(caller) else { return Ok(()) };
+        replication.await
     }
 
     /// What a write waits for before it is acknowledged: at the strong level, the regions that are not paused.

@@ -232,8 +232,9 @@ impl Store {
     }
 
     /// Starts a transaction that spans several requests. Work on it inside [`Store::blocking`].
+    /// It reads the latest data in any region, and only its commit needs one that takes writes.
     pub async fn begin(&self, budget: &Budget) -> Result<Transaction> {
-        self.0.regions.check_writable(budget.caller().endpoint)?;
+        self.0.regions.check_online(budget.caller().endpoint)?;
         self.run(budget, || Transaction::begin(&self.0.engine, budget, true)).await
     }
 
@@ -242,14 +243,9 @@ impl Store {
         transaction.budget().hold_back().await;
         let (time, caller) = (transaction.stamp(), transaction.budget().caller().clone());
         let Some(commit) = transaction.into_commit(true) else { return Ok(Committed { time, ..Committed::default() }) };
+        self.0.regions.check_writable(caller.endpoint)?;
         match self.submit(commit).await? {
-            Outcome::Committed(committed) => {
-                self.0.regions.show_latest(caller.endpoint)?;
-                if let Some(replication) = self.0.regions.replication(&caller) {
-                    replication.await?;
-                }
-                Ok(committed)
-            }
+            Outcome::Committed(committed) => self.0.regions.acknowledge(&caller).await.map(|()| committed),
             Outcome::Conflict(_) => Err(Error::Conflict),
             Outcome::Unknown => Err(Error::OutcomeUnknown),
         }

@@ -41,9 +41,11 @@ impl Store {
         copied: &[(Arc<Container>, Arc<Stats>)],
         mut edit: impl FnMut(&mut CatalogEdit<'_>) -> Result<()>,
     ) -> Result<()> {
-        transaction.budget().caller().check_may_write()?;
+        let caller = transaction.budget().caller().clone();
+        caller.check_may_write()?;
+        self.regions().check_writable(caller.endpoint)?;
         let writes = transaction.into_commit(true);
-        let _one_at_a_time = self.0.altering.lock().await;
+        let one_at_a_time = self.0.altering.lock().await;
         for _ in 0..MAX_ATTEMPTS {
             let (snapshot, id) = (self.briefly(|| self.0.engine.snapshot()).await?, self.clock().next());
             let mut commit = Commit { read_ahead: true, ..Commit::empty(id, snapshot.clone()) };
@@ -61,7 +63,10 @@ impl Store {
             }
             commit.catalog = catalog.finish();
             match self.submit(commit).await? {
-                Outcome::Committed(_) => return Ok(()),
+                Outcome::Committed(_) => {
+                    drop(one_at_a_time);
+                    return self.regions().acknowledge(&caller).await;
+                }
                 Outcome::Conflict(None) => {}
                 Outcome::Conflict(Some(_)) => break,
                 Outcome::Unknown => return Err(Error::OutcomeUnknown),
