@@ -66,9 +66,11 @@ class Mutator(random.Random):
         return "".join(tokens)
 
     def tree(self, seeds):
-        root = [copy.deepcopy(self.choice(seeds))]
+        tree = copy.deepcopy(self.choice(seeds))
         for _ in self.times():
-            holder, key = self.choice(list(places(root[0])) or [(root, 0)])
+            if not tree:
+                break
+            holder, key = self.choice(list(places(tree)))
             donor, donated = self.choice(list(places([self.choice(seeds)])))
             holder[key] = self.choice(
                 [
@@ -79,9 +81,9 @@ class Mutator(random.Random):
                     copy.deepcopy(donor[donated]),
                 ]
             )
-            if self.random() < 0.1 and holder is not root:
+            if self.random() < 0.1:
                 del holder[key]
-        return root[0]
+        return tree
 
 
 def places(tree):

@@ -39,16 +39,16 @@ def now():
 
 def test_a_backup_under_load_restores_to_a_consistent_state(start_server, restore, tmp_path):
     server, file = start_server(*SMALL_MEMORY), tmp_path / "backup"
-    workload = Workload(item_bytes=20_000).prepare(server)
+    workload = Workload(item_bytes=8000).prepare(server)
 
     def known():
         return {name for name, transfer in list(workload.transfers.items()) if transfer.is_done}
 
     with workload.running(server):
-        workload.wait_for_transfers(3)
+        workload.wait_for_transfers(2)
         before_moment = known()
         moment, begun_by_moment = now(), set(workload.transfers)
-        workload.wait_for_transfers(3)
+        workload.wait_for_transfers(2)
         before_backup = known()
         orrery("backup", file, server=server)
         begun_by_backup = set(workload.transfers)

@@ -318,7 +318,7 @@ def gremlin(server):
         def send(message):
             nonlocal connection
             connection.send_bytes(message)
-            while isinstance(reply := connection.message().data, bytes | str):
+            while isinstance(reply := connection.run(connection.socket.receive(PATIENCE_SECONDS)).data, bytes | str):
                 is_json = reply[:1] in (b"{", "{")
                 if (json.loads(reply)["status"]["code"] if is_json else int.from_bytes(reply[18:22], "big")) != 206:
                     return
@@ -331,7 +331,8 @@ def gremlin(server):
 
 @target
 def gremlin_scripts(server, chance):
-    seeds = strings_in_tests("gremlin", r"g\.(?!tx)")
+    # A script that sets its own time limit may rightly run for ever.
+    seeds = strings_in_tests("gremlin", r"(?s)g\.(?!tx|.*Timeout)")
     with gremlin(server) as (send, prefix):
 
         def make():
@@ -416,7 +417,7 @@ def peak_memory_bytes(server):
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_damaged_requests_harm_nothing(tmp_path, name):
-    server, chance = Server(tmp_path, "--ephemeral", "--memory", "256MB").start(), Mutator(f"{SEED} {name}")
+    server, chance = Server(tmp_path, "--ephemeral", "--quiet", "--memory", "256MB").start(), Mutator(f"{SEED} {name}")
     log, sent = server.folder / "output.log", 0
     until = time.monotonic() + float(os.environ.get("ORRERY_TEST_FUZZ_SECONDS", 0))
     with contextlib.ExitStack() as cleanup:

@@ -11,8 +11,9 @@ def test_slow_requests_are_logged_as_json_without_their_contents(start_server):
     with connect(server) as clients:
         create_containers(clients)
         manage(server, "POST", "faults", {"kind": "delay", "delayMs": 100, "operation": "write"}).raise_for_status()
-        for api, client in clients.items():
-            client.insert(own(api), {"hidden": Account(1, "hidden")})
+        clients["mongo"].database[own("mongo")].insert_one({"_id": "hidden"})
+        for api in APIS.keys() - {"mongo"}:
+            clients[api].insert(own(api), {"hidden": Account(1, "hidden")})
 
         def writes():
             shown = manage(server, "GET", "slow-requests").json()

@@ -39,18 +39,15 @@ pub async fn restore(
     if let Some(until) = until {
         doubtful = go_back(&mut header, until, &mut restored.notices)?;
     }
-    let Header { time: backup_time, account, databases, mut containers, .. } = *header;
-    let originals = containers.clone();
-    // The new log starts with the load, and says nothing of what came before.
-    containers.iter_mut().for_each(|container| container.history_since = Stamp::at(store.clock().now()));
+    let Header { time: backup_time, account, databases, containers, .. } = *header;
     let catalog = Catalog::assemble(account, databases, containers, compilers)?;
     restored.containers = catalog.containers().count();
 
     let mut loader = store.load(&catalog, backup_time).await?;
     let mut next = records.next();
     while let Record::Container(id) = next.take().ok_or_else(malformed)?? {
-        let original = originals.binary_search_by_key(&id, |container| container.id).ok().map(|at| &originals[at]);
-        let mut picker = original.map(|container| Picker::new(container, until, backup_time));
+        let container = catalog.container_by_id(id);
+        let mut picker = container.map(|container| Picker::new(container, until, backup_time));
         let (mut batch, mut batch_bytes) = (Vec::new(), 0);
         while next.is_none() {
             let picked = match (records.next().ok_or_else(malformed)??, &mut picker) {
@@ -67,7 +64,7 @@ pub async fn restore(
                 batch.push(item);
             }
             let is_due = next.is_some() || batch.len() >= BATCH_ITEMS || batch_bytes >= BATCH_BYTES;
-            if let Some(container) = catalog.container_by_id(id).filter(|_| is_due && !batch.is_empty()) {
+            if let Some(container) = container.filter(|_| is_due && !batch.is_empty()) {
                 loader.add(container, std::mem::take(&mut batch)).await?;
                 batch_bytes = 0;
             }
