@@ -85,6 +85,7 @@ def neighbours(options: argparse.Namespace) -> None:
         clients["gremlin"].run("graph", "g.addV().as('a').addE('e').to('a').count()")
         joins = " ".join(f"JOIN {name} IN c.l" for name in "wxyz")
         unwinding = [{"$set": {"l": {"$range": [0, 1000]}}}, {"$unwind": "$l"}]
+        series = ", ".join(f"generate_series(1, 10000) AS {name}" for name in "abc")
         table = clients["table"].service.get_table_client("items")
         heavy = [
             lambda: clients["sql"].rest.ask(f"{link}/arrays", f"SELECT VALUE SUM(w * x + y * z) FROM c {joins}"),
@@ -93,6 +94,7 @@ def neighbours(options: argparse.Namespace) -> None:
                 f"SELECT JSON * FROM \"{DATABASE}\".items WHERE name = '' ALLOW FILTERING"
             ),
             lambda: clients["gremlin"].run("graph", "g.V().repeat(out()).until(has('never')).count()"),
+            lambda: clients["postgres"].connection.execute(f"SELECT sum(a * b + c) FROM {series}"),
             lambda: list(table.query_entities(" or ".join(f"name eq 'x{n}'" for n in range(200)))),
         ]
 
@@ -113,7 +115,7 @@ def neighbours(options: argparse.Namespace) -> None:
         for query in heavy:
             threading.Thread(target=repeat, args=[query], daemon=True).start()
         time.sleep(0.5)
-        print(f"beside five heavy queries: {latencies(read, options.seconds)}")
+        print(f"beside six heavy queries: {latencies(read, options.seconds)}")
         is_over.set()
         start = time.perf_counter()
         print(f"stop: exit code {server.stop()} after {time.perf_counter() - start:.1f} s")

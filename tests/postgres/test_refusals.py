@@ -75,12 +75,16 @@ SHAPES = {
     ),
     "doubling": lambda n: "SELECT " + "(" * n + "(id = 1)" + " BETWEEN false AND true)" * n + " FROM t",
     "windows": lambda n: "SELECT 1" + "".join(f", rank() OVER (ORDER BY id + {k})" for k in range(n)) + " FROM t",
-    "joined": lambda n: "SELECT 1 FROM (" * (n // 60)
-    + "SELECT 1"
-    + (") d" + "".join(f" LEFT JOIN t t{k} ON true" for k in range(60))) * (n // 60),
-    "stacked": lambda n: "WITH w0 AS (SELECT 1 n)"
-    + "".join(f", w{k + 1} AS (SELECT (SELECT n FROM w{k}){' + 1' * 30} n)" for k in range(n // 5))
-    + f" SELECT * FROM w{n // 5}",
+    "joined": lambda n: (
+        "SELECT 1 FROM (" * (n // 60)
+        + "SELECT 1"
+        + (") d" + "".join(f" LEFT JOIN t t{k} ON true" for k in range(60))) * (n // 60)
+    ),
+    "stacked": lambda n: (
+        "WITH w0 AS (SELECT 1 n)"
+        + "".join(f", w{k + 1} AS (SELECT (SELECT n FROM w{k}){' + 1' * 30} n)" for k in range(n // 5))
+        + f" SELECT * FROM w{n // 5}"
+    ),
     "explains": lambda n: "EXPLAIN " * n + "SELECT 1",
     "json": lambda n: "SELECT '" + "[" * n + "]" * n + "'::jsonb",
     "types": lambda n: "SELECT NULL::int" + "[]" * n,

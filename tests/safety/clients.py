@@ -1,13 +1,15 @@
-"""The five APIs, each able to run a transaction on the items of one partition. No client retries by itself.
+"""The six APIs, each able to run a transaction on the items of one partition. No client retries by itself.
 
 An item is `Account(balance, log)` under an id. Each API has a container of its own making, and all share `BANK`.
 """
 
 import contextlib
 import dataclasses
+import functools
 import subprocess
 from urllib.parse import quote
 
+import psycopg
 import pymongo
 import requests
 from azure.core import MatchConditions
@@ -257,7 +259,43 @@ class Table:
             return False
 
 
-APIS = {api.name: api for api in [Sql, Mongo, Cassandra, Gremlin, Table]}
+class Postgres:
+    name = "postgres"
+
+    def __init__(self, server, account_key, cleanup):
+        self.options = {"host": server.host, "port": server.port("postgres"), "user": "localhost", "dbname": DATABASE}
+        self.key, self.cleanup = account_key, cleanup
+
+    @functools.cached_property
+    def connection(self):
+        """Made at its first use, because the database must exist by then."""
+        connection = psycopg.connect(**self.options, password=self.key, autocommit=True, sslmode="disable")
+        return self.cleanup.enter_context(contextlib.closing(connection))
+
+    def create(self, container):
+        self.connection.execute(f"CREATE TABLE {container} (id text PRIMARY KEY, balance int, log text)")
+
+    def read(self, container):
+        rows = self.connection.execute(f"SELECT id, balance, log FROM {container}")
+        return {id: Account(balance, log) for id, balance, log in rows}
+
+    def insert(self, container, accounts):
+        with self.connection.transaction():
+            for id, account in accounts.items():
+                statement = f"INSERT INTO {container} VALUES (%s, %s, %s)"
+                self.connection.execute(statement, [id, account.balance, account.log])
+
+    def swap(self, container, changes):
+        statement = f"UPDATE {container} SET balance = %s, log = %s WHERE id = %s AND log = %s"
+        with contextlib.suppress(psycopg.errors.SerializationFailure), self.connection.transaction():
+            for id, (old, new) in changes.items():
+                if not self.connection.execute(statement, [new.balance, new.log, id, old.log]).rowcount:
+                    raise psycopg.errors.SerializationFailure
+            return True
+        return False
+
+
+APIS = {api.name: api for api in [Sql, Mongo, Cassandra, Gremlin, Table, Postgres]}
 
 
 @contextlib.contextmanager

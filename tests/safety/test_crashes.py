@@ -1,4 +1,4 @@
-"""Kills and power cuts under transactions through all five APIs, index builds, splits, expiry and compaction."""
+"""Kills and power cuts under transactions through all six APIs, index builds, splits, expiry and compaction."""
 
 import itertools
 import random

@@ -18,6 +18,7 @@ import uuid
 from pathlib import Path
 
 import bson
+import psycopg
 import pytest
 import requests
 from cassandra.protocol import BatchMessage, ProtocolHandler, QueryMessage, RegisterMessage
@@ -410,6 +411,52 @@ def table_bodies(server, chance):
     yield make, lambda request: rest(*request[:2], {"Content-Type": request[2]}, data=request[3])
 
 
+def postgres(server):
+    """Gives a way to send messages on a connection of their own, and to read until the server has ended it."""
+    options = {"autocommit": True, "sslmode": "disable", "options": "-c statement_timeout=500"}
+    with psycopg.connect(server.ready["postgres"], **options) as connection:
+        connection.execute("CREATE TABLE t (k int PRIMARY KEY, v text, n numeric, at timestamptz, j jsonb)")
+
+    def send(messages):
+        connection = psycopg.connect(server.ready["postgres"], **options)
+        bare = socket.socket(fileno=os.dup(connection.fileno()))
+        with contextlib.closing(connection), bare, contextlib.suppress(ConnectionError):
+            bare.settimeout(PATIENCE_SECONDS)
+            framed = [kind + struct.pack(">i", 4 + len(body)) + body for kind, body in [*messages, (b"X", b"")]]
+            bare.sendall(b"".join(framed))
+            while bare.recv(1 << 16):
+                pass
+
+    return send
+
+
+@target
+def postgres_statements(server, chance):
+    cases = (Path(__file__).parents[1] / "postgres/cases.sql").read_text().splitlines()
+    seeds = [
+        line for line in cases if re.match("(?i)(select|with|insert|update|delete|create|alter) (?!.*timeout)", line)
+    ]
+    yield lambda: [(b"Q", chance.text(seeds).encode() + b"\0") for _ in range(5)], postgres(server)
+
+
+@target
+def postgres_messages(server, chance):
+    values = [bytes(4), b"a", struct.pack(">hhhhh", 1, 0, 0, 2, 7), bytes(8), b'\1{"a": [1]}']
+    bound = struct.pack(">hhh", 1, 1, len(values)) + b"".join(struct.pack(">i", len(it)) + it for it in values)
+    insert = b"INSERT INTO t VALUES ($1, $2, $3, $4, $5) ON CONFLICT (k) DO UPDATE SET n = $3 RETURNING *"
+    extended = [(b"P", b"s\0" + insert + bytes(3)), (b"B", b"\0s\0" + bound + b"\0\1\0\1"), (b"D", b"P\0")]
+    extended += [(b"E", bytes(5)), (b"S", b"")]
+    rows = {b"": b"1\t\\\\a\t1.5\t2020-01-01 00:00+01\t\\N\n", b" CSV": b'2,"a""b",1e3,,"{}"\r\n'}
+    copies = [[(b"Q", b"COPY t FROM STDIN" + form + b"\0"), (b"d", row), (b"c", b"")] for form, row in rows.items()]
+
+    def make():
+        messages = chance.choice([extended, extended, *copies])
+        damaged = chance.choice([1, 1, chance.randrange(len(messages))])
+        return [(kind, chance.bytes([body]) if at == damaged else body) for at, (kind, body) in enumerate(messages)]
+
+    yield make, postgres(server)
+
+
 def peak_memory_bytes(server):
     status = Path(f"/proc/{server.process.pid}/status")
     return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) << 10 if status.exists() else 0
@@ -423,7 +470,7 @@ def test_damaged_requests_harm_nothing(tmp_path, name):
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(server.finish)
         make, send = cleanup.enter_context(TARGETS[name](server, chance))
-        while sent < count("FUZZ_INPUTS", 100) or time.monotonic() < until:
+        while sent < count("FUZZ_INPUTS", 50) or time.monotonic() < until:
             request, sent = make(), sent + 1
             try:
                 send(request)

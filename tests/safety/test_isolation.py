@@ -1,4 +1,4 @@
-"""Concurrent transfers and appends through all five APIs on one partition are strictly serializable."""
+"""Concurrent transfers and appends through all six APIs on one partition are strictly serializable."""
 
 import pytest
 

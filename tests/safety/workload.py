@@ -1,4 +1,4 @@
-"""Transactions through all five APIs at once, recorded as done, failed or unknown, and the checks on that record.
+"""Transactions through all six APIs at once, recorded as done, failed or unknown, and the checks on that record.
 
 A *deposit* inserts three items in the API's own container. A *transfer* moves money between two accounts of the shared
 bank, and appends its name to the log of both. So any read of the bank shows which transfers it has seen, in what order.

@@ -46,7 +46,7 @@ pub struct Header {
 /// `now` is a time at which the snapshot was the latest.
 pub fn records(snapshot: Arc<dyn Snapshot>, now: Instant, has_history: bool) -> Scan<Record> {
     let catalog = snapshot.catalog().clone();
-    let containers: Vec<_> = catalog.containers().cloned().collect();
+    let containers: Vec<_> = catalog.containers().filter(|container| !container.staged).cloned().collect();
     let header = Header {
         time: snapshot.time().max(Stamp::at(now)),
         has_history,
