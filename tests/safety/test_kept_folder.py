@@ -51,7 +51,7 @@ def write_archive(folder):
     server.kill()
 
     def anonymous(member):
-        return member.replace(uname="", gname="", uid=0, gid=0, mtime=0)
+        return member.replace(uname="", gname="", uid=0, gid=0, mtime=0, deep=False)
 
     KEPT.mkdir(exist_ok=True)
     with tarfile.open(KEPT / f"format-{(server.data / 'FORMAT').read_text().strip()}.tar.gz", "w:gz") as archive:

@@ -12,7 +12,8 @@ def test_slow_requests_are_logged_as_json_without_their_contents(start_server):
         create_containers(clients)
         manage(server, "POST", "faults", {"kind": "delay", "delayMs": 100, "operation": "write"}).raise_for_status()
         clients["mongo"].database[own("mongo")].insert_one({"_id": "hidden"})
-        for api in APIS.keys() - {"mongo"}:
+        clients["postgres"].connection.execute(f"INSERT INTO {own('postgres')} VALUES ('hidden')")
+        for api in APIS.keys() - {"mongo", "postgres"}:
             clients[api].insert(own(api), {"hidden": Account(1, "hidden")})
 
         def writes():
