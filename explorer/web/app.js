@@ -59,7 +59,10 @@ async function showPage() {
   const failed = (/** @type {unknown} */ error) =>
     emptyState("warning", "This page could not be shown", messageOf(error), button("Try again", showPage));
   const content = await pageAt(visit).catch(failed);
-  if (!leave.signal.aborted) fill(main, content);
+  if (leave.signal.aborted) return;
+  const hadFocus = main.contains(document.activeElement);
+  fill(main, content);
+  if (hadFocus && document.activeElement === document.body) main.focus();
 }
 
 /** @param {string} [reason] */

@@ -145,6 +145,7 @@ interface Candidate {
   distinctPerSecond: number | null;
   largestPartition: { value: string; bytes: number; bytesPerDay: number | null; daysTo20Gb: number | null };
   singlePartitionQueries: number | null;
+  prefixQueries: number | null;
   hotStorage: boolean;
   hotThroughput: boolean;
   findings: { level: "good" | "warning" | "problem"; text: string }[];

@@ -91,6 +91,8 @@
   class Cursor {
     #database;
     #command;
+    #documents;
+    #ahead;
 
     constructor(databaseName, command) {
       this.#database = databaseName;
@@ -118,15 +120,39 @@
       }
     }
 
-    firstBatch(batchSize) {
+    #firstBatch(batchSize) {
       const size = "find" in this.#command ? { batchSize } : { cursor: { batchSize } };
       return readBatch(run(this.#database, { ...this.#command, ...size }));
     }
 
-    *[Symbol.iterator]() {
-      for (let batch = this.firstBatch(1000); batch; batch = batch.next && getMore(batch.next, 1000)) {
+    *#read() {
+      for (let batch = this.#firstBatch(1000); batch; batch = batch.next && getMore(batch.next, 1000)) {
         yield* batch.documents;
       }
+    }
+
+    hasNext() {
+      this.#ahead ??= (this.#documents ??= this.#read()).next();
+      return !this.#ahead.done;
+    }
+
+    next() {
+      const document = this.hasNext() ? this.#ahead.value : null;
+      this.#ahead = undefined;
+      return document;
+    }
+
+    *[Symbol.iterator]() {
+      while (this.hasNext()) yield this.next();
+    }
+
+    /** What showing the cursor gives. One that has been read from cannot be continued later, so it gives the rest. */
+    page(size) {
+      return this.#documents ? { documents: this.toArray() } : this.#firstBatch(size);
+    }
+
+    itcount() {
+      return this.toArray().length;
     }
 
     toArray() {
@@ -143,6 +169,7 @@
 
     count() {
       const { find, filter, collation } = this.#command;
+      if (!find) throw new TypeError("Only a find has count(); use itcount() or a $count stage");
       return number(run(this.#database, { count: find, query: filter, ...(collation && { collation }) }).n);
     }
 
@@ -151,7 +178,13 @@
       return run(this.#database, { explain: command, verbosity });
     }
 
+    // Neither of these changes a result.
+
     pretty() {
+      return this;
+    }
+
+    batchSize() {
       return this;
     }
   }
@@ -209,6 +242,7 @@
           .limit(1)
           .toArray()[0] ?? null,
       countDocuments: (query = {}, options) => number(command("count", { query, ...options }).n),
+      count: (query, options) => methods.countDocuments(query, options),
       estimatedDocumentCount: () => number(command("count", {}).n),
       distinct: (key, query = {}, options) => command("distinct", { key, query, ...options }).values,
       insertOne: (document, options) => ({ acknowledged: true, insertedId: insert([document], options)[0] }),
@@ -290,7 +324,7 @@
 
   function firstPage() {
     const value = evaluate();
-    if (value instanceof Cursor) return value.firstBatch(pageSize);
+    if (value instanceof Cursor) return value.page(pageSize);
     return { documents: value === undefined ? [] : Array.isArray(value) ? value : [value] };
   }
 

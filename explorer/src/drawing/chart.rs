@@ -95,7 +95,8 @@ fn plot(chart: &Chart, svg: &mut String) -> std::result::Result<Vec<i32>, Box<dy
         .y_label_formatter(&|y| chart.unit.replace('#', &short_number(*y)))
         .draw()?;
 
-    for (number, series) in (1..).zip(&chart.series) {
+    // The first series is drawn last, so that no other hides it.
+    for (number, series) in (1..=chart.series.len() as u8).zip(&chart.series).rev() {
         let colour = RGBColor(0, 0, number);
         let points: Vec<_> = series.iter().enumerate().map(|(x, y)| Some((x as f64, (*y)?))).collect();
         if chart.kind == Kind::Bars {

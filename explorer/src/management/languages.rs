@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use orrery_core::catalog::{GraphState, Order};
+use orrery_core::catalog::Order;
 use orrery_core::{Container, Reader};
 use orrery_net::Api;
 use orrery_net::http::{Response, StatusCode};
@@ -38,17 +38,17 @@ pub async fn catalog(call: &Call<'_>) -> Result<Response> {
 }
 
 fn describe(reader: &Reader, container: &Container) -> Result<Json> {
+    let stats = reader.stats(container)?;
     let holds = match container.order {
         Order::Token => "rows",
         Order::Key => "entities",
-        Order::Insertion if container.graph == GraphState::Off => "documents",
+        Order::Insertion if stats.edges == 0 => "documents",
         Order::Insertion => "graph",
     };
-    let (stats, key) = (reader.stats(container)?, container.partition_key.iter().map(ToString::to_string));
     Ok(json!({
         "name": container.name,
         "holds": holds,
-        "partitionKey": key.collect::<Vec<_>>(),
+        "partitionKey": container.partition_key.iter().map(ToString::to_string).collect::<Vec<_>>(),
         "items": stats.items,
         "bytes": stats.bytes,
     }))

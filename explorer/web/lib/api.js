@@ -3,6 +3,7 @@
 import { parse } from "./json.js";
 
 const KEY = "orrery.key";
+const NEW_KEY_MS = 1000;
 
 export class Refusal extends Error {
   /**
@@ -65,12 +66,14 @@ function readable(message) {
  * @param {unknown} [body] sent as JSON, unless it is a file
  */
 async function call(method, path, body) {
+  const used = key();
   const response = await send(`api/${path}`, {
     method,
-    headers: { authorization: `Bearer ${key()}` },
+    headers: { authorization: `Bearer ${used}` },
     body: body instanceof Blob ? body : JSON.stringify(body),
   });
-  if (response.status === 401) dispatchEvent(new Event("signedout"));
+  // The page may be about to learn the key that replaces this one.
+  if (response.status === 401) setTimeout(() => key() === used && dispatchEvent(new Event("signedout")), NEW_KEY_MS);
   if (!response.ok) throw await refusal(response);
   return response.text();
 }

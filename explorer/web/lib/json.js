@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 /** Beyond this many characters, colours would cost more than they give. */
 const MAX_COLOURED = 200_000;
 /** A list or an object within another stays on one line if it is about this short. */
-const MAX_INLINE_CHARACTERS = 44;
+const MAX_INLINE_CHARACTERS = 72;
 const TOKEN = /"(?:[^"\\]+|\\.)*"|[{[]\s*[}\]]|[{}[\],:]|[^\s{}[\],:"]+/g;
 
 /**

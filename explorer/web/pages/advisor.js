@@ -108,7 +108,11 @@ export async function advisorPage() {
       choose,
     ),
     Object.values(sources),
-    field("Candidate keys", keys, "Leave it empty, and the advisor finds them."),
+    field(
+      "Candidate keys",
+      keys,
+      "Leave it empty, and the advisor finds them. /a+/b is hierarchical; /a~/b joins two values.",
+    ),
     field("Time of an item", time, "Shows how writes spread in each second."),
     field("Workload", workload),
     field("Frequent queries", queries.element, "One on each line."),
@@ -145,8 +149,21 @@ function adviceReport(advice) {
     ["#Even", (one) => percent(one.storageUniformity)],
     ["#Per second", (one) => figure(one.distinctPerSecond ?? 0), has("distinctPerSecond")],
     ["#20 GB in", (one) => timeToFill(one.largestPartition.daysTo20Gb), has("distinctPerSecond")],
-    ["#Queries", (one) => percent(one.singlePartitionQueries ?? 0), has("singlePartitionQueries")],
-    ["Hot", (one) => [one.hotStorage && badge("Storage", "problem"), one.hotThroughput && badge("Writes", "problem")]],
+    [
+      "#Queries",
+      (one) => percent((one.singlePartitionQueries ?? 0) + (one.prefixQueries ?? 0)),
+      has("singlePartitionQueries"),
+    ],
+    [
+      "Hot",
+      (one) =>
+        h(
+          "div",
+          "badges",
+          one.hotStorage && badge("Storage", "problem"),
+          one.hotThroughput && badge("Writes", "problem"),
+        ),
+    ],
   ];
   const columns = figures.filter(([, , isShown = true]) => isShown);
 
@@ -186,7 +203,7 @@ function candidateDetail({ key, kind, findings, parts, largestValues, perSecond 
     share === null ? [] : [h("dt", {}, PARTS[name] ?? sentence(name)), h("dd", {}, meter(share, scoreKind(share)))],
   );
   const storage = chart("Largest logical partitions", "bars", {
-    labels: largestValues.map(({ value }) => (value.length > 12 ? `${value.slice(0, 11)}…` : value)),
+    labels: largestValues.map((_, at) => String(at + 1)),
     details: largestValues.map(({ value, items }) => `${value}: ${counted(items, "item")}`),
     unit: "bytes",
     series: { Size: largestValues.map((one) => one.bytes) },

@@ -31,11 +31,13 @@ const PAUSE_MS = 200;
 /** @type {Numbers} */
 const RATES = {
   reads: ["Point reads", 500],
-  queries: ["Queries", 20],
   creates: ["Creates", 100],
   updates: ["Updates", 10],
   deletes: ["Deletes", 0],
-  queryResults: ["Results a query", 10, { step: 1 }],
+  queries: ["Queries", 20],
+  crossPartitionQueries: ["Cross-partition queries", 0],
+  queryResults: ["Items per query", 10, { step: 1 }],
+  changedValues: ["Values per update", 1, { step: 1 }],
 };
 /** @type {Numbers} */
 const ACCOUNT = {

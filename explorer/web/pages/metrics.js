@@ -9,6 +9,7 @@ import { badge, card, meter, segmented, table, tile } from "../widgets/controls.
 
 const REFRESH_MS = 2000;
 const HEAT_COLUMNS = 60;
+const LISTED_KEYS = 8;
 
 const sum = (/** @type {number[]} */ values) => values.reduce((all, value) => all + value, 0);
 
@@ -32,7 +33,7 @@ export async function metricsTab({ signal }, { database, name }) {
 
   const refresh = latest(async (isLatest) => {
     const stats = /** @type {Statistics} */ (
-      await manage("GET", path`stats?database=${database}&container=${name}&seconds=${seconds}`)
+      await manage("GET", path`stats?database=${database}&container=${name}&seconds=${seconds}&top=40`)
     );
     if (!isLatest()) return;
     // The last second is still being counted.
@@ -49,7 +50,7 @@ export async function metricsTab({ signal }, { database, name }) {
       Math.max(0, ...values("units")),
     ];
     // A limit far above the load would flatten its line.
-    const provisioned = enforced && limit && limit < 20 * peak ? { Provisioned: series.map(() => limit) } : undefined;
+    const provisioned = enforced && limit && limit < 5 * peak ? { Provisioned: series.map(() => limit) } : undefined;
     const { p50, p99 } = stats.latencyMs;
     fill(
       tiles,
@@ -127,7 +128,7 @@ function heatMap({ ranges, series, hotKeys }) {
       return h("i", {
         class: throttles[at] > 0 && "throttled",
         title,
-        style: `--heat: ${units && 12 + (88 * units) / busiest}%`,
+        style: `--heat: ${units && 10 + 90 * Math.sqrt(units / busiest)}%`,
       });
     });
     const hottest = hotKeys.find((key) => key.range === range.id);
@@ -150,18 +151,12 @@ function heatMap({ ranges, series, hotKeys }) {
 /** @param {Statistics} stats */
 function keyTables({ hotKeys, largestKeys }) {
   const key = (/** @type {KeyName} */ name) => h("code", "clipped", keyText(name));
-  const hot = hotKeys.map((one) => [
-    key(one),
-    meter(one.units / hotKeys[0].units),
-    number(one.units),
-    number(one.throttles),
-  ]);
-  const large = largestKeys.map((one) => [
-    key(one),
-    meter(one.bytes / largestKeys[0].bytes),
-    bytes(one.bytes),
-    number(one.items),
-  ]);
+  const hot = hotKeys
+    .slice(0, LISTED_KEYS)
+    .map((one) => [key(one), meter(one.units / hotKeys[0].units), number(one.units), number(one.throttles)]);
+  const large = largestKeys
+    .slice(0, LISTED_KEYS)
+    .map((one) => [key(one), meter(one.bytes / largestKeys[0].bytes), bytes(one.bytes), number(one.items)]);
   return [
     card(
       "Hot keys",
