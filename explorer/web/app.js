@@ -71,6 +71,7 @@ function signOut(reason) {
   shown.leave.abort();
   shown.visit.hasUnsavedWork = () => false;
   setKey(null);
+  document.querySelector("dialog")?.close();
   fill(root, signInPage(start, reason)).querySelector("input")?.focus();
 }
 

@@ -99,6 +99,20 @@ interface KeyName {
   range: number;
 }
 
+interface SlowRequests {
+  thresholdMs: number | null;
+  requests: {
+    time: string;
+    api: Api;
+    operation: string;
+    database: string;
+    container: string;
+    ms: number;
+    charge: number;
+    itemsExamined: number;
+  }[];
+}
+
 interface Regions {
   consistency: string;
   stalenessVersions: number;

@@ -6,6 +6,8 @@ import { API_TITLES, sentence } from "../lib/format.js";
 import { badge, button, card, copyButton, field, form, notice, page, toast } from "../widgets/controls.js";
 import { dialog } from "../widgets/dialog.js";
 
+/** What start-up prints after an address, to explain it. */
+const REMARK = / {3}\(.*/;
 const MASK = "••••••••••••••••";
 
 /** @type {(label: Child, content: Child) => HTMLElement} */
@@ -28,14 +30,20 @@ export async function keysPage() {
       (rest, { key }) => rest.replaceAll(key, MASK).replaceAll(encodeURIComponent(key), MASK),
       text,
     );
-    return h("div", "secret", h("code", {}, isRevealed ? text : masked), copyButton(`Copy ${label}`, text), more);
+    return h(
+      "div",
+      "secret",
+      h("code", {}, isRevealed ? text : masked),
+      copyButton(`Copy ${label}`, text.replace(REMARK, "")),
+      more,
+    );
   }
 
   /** @param {Key} old */
   function regenerate(old) {
     const action = async () => {
-      const renewed = /** @type {Key} */ (await manage("POST", path`keys/${old.name}/regenerate`));
-      if (ownKey() === old.key) setKey(renewed.key);
+      const renewed = /** @type {Key[]} */ ((await manage("POST", path`keys/${old.name}/regenerate`)).keys);
+      if (ownKey() === old.key) setKey(renewed.find((one) => one.name === old.name)?.key ?? null);
       await load();
       toast("The key is new.");
     };
@@ -50,7 +58,9 @@ export async function keysPage() {
 
   function draw() {
     const keyRows = keys.map((one) => {
-      const title = one.canRegenerate ? undefined : "This key was given with --key.";
+      const title = one.canRegenerate
+        ? undefined
+        : "The server was started with this key, or derives it from one that it shares.";
       const naming = { "aria-label": `Regenerate ${one.name}`, "data-focus": one.name, title };
       const renew = button("Regenerate", () => regenerate(one), {
         kind: "small",

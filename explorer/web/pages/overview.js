@@ -3,7 +3,7 @@
 import { manage, path } from "../lib/api.js";
 import { allContainers, catalog, containerAddress, refreshCatalog } from "../lib/catalog.js";
 import { fill, h, poll } from "../lib/dom.js";
-import { bytes, counted, number, throughput } from "../lib/format.js";
+import { API_TITLES, bytes, counted, duration, figure, number, sentence, throughput } from "../lib/format.js";
 import { request } from "../lib/nosql.js";
 import { badge, button, card, emptyState, page, table, tile, toast } from "../widgets/controls.js";
 import { confirmByName } from "../widgets/dialog.js";
@@ -13,9 +13,10 @@ import { newContainer, newDatabase } from "./create.js";
 
 const REFRESH_MS = 3000;
 const MAX_LISTED = 200;
+const MAX_SLOW_REQUESTS = 8;
 
-/** @type {(containers: Container[], figure: "items" | "bytes") => number} */
-const total = (containers, figure) => containers.reduce((sum, container) => sum + container[figure], 0);
+/** @type {(containers: Container[], name: "items" | "bytes") => number} */
+const total = (containers, name) => containers.reduce((sum, container) => sum + container[name], 0);
 
 /**
  * Keeps an element filled from the catalog and the account's totals.
@@ -67,12 +68,34 @@ function containerTable(containers, totals, namesDatabase) {
   return card("Containers", about, table(headings, rows));
 }
 
+/** A read-only key may not see these. */
+async function slowRequests() {
+  if (catalog.readOnly) return undefined;
+  const { thresholdMs, requests } = /** @type {SlowRequests} */ (await manage("GET", "slow-requests"));
+  const rows = requests
+    .slice(0, MAX_SLOW_REQUESTS)
+    .map(({ time, api, operation, database, container, ms, charge, itemsExamined }) => [
+      new Date(time).toLocaleTimeString("en-GB"),
+      API_TITLES[api] ?? api,
+      sentence(operation),
+      `${database} / ${container}`,
+      duration(ms),
+      figure(charge),
+      number(itemsExamined),
+    ]);
+  const headings = ["Time", "API", "Operation", "Container", "#Took", "#RU", "#Items read"];
+  return (
+    rows.length > 0 &&
+    card("Slow requests", `The latest that took over ${duration(thresholdMs ?? 0)}.`, table(headings, rows))
+  );
+}
+
 /** @param {Visit} visit */
 export async function overviewPage(visit) {
   const create = () => button("New database", newDatabase, { icon: "plus", kind: "primary" });
   const content = await live(visit, (totals) => {
     const containers = allContainers();
-    const sum = (/** @type {"requests" | "units"} */ figure) => totals.reduce((all, one) => all + one[figure], 0);
+    const sum = (/** @type {"requests" | "units"} */ name) => totals.reduce((all, one) => all + one[name], 0);
     const welcome = catalog.databases.length
       ? emptyState("documents", "No containers yet", "Open a database on the left to create one.")
       : emptyState(
@@ -93,7 +116,7 @@ export async function overviewPage(visit) {
     ];
   });
   const connect = h("a", { class: "button", href: "#/keys" }, icon("key"), "Connect a client");
-  return page("Overview", `The account at ${location.host}`, [connect, create()], content);
+  return page("Overview", `The account at ${location.host}`, [connect, create()], content, await slowRequests());
 }
 
 /**
