@@ -75,23 +75,19 @@ function signOut(reason) {
   fill(root, signInPage(start, reason)).querySelector("input")?.focus();
 }
 
+/** Loading the page again leaves no results in memory. */
+function forget() {
+  setKey(null);
+  location.reload();
+}
+
 async function start() {
   await refreshCatalog();
   session.abort();
   const { signal } = (session = new AbortController());
   const offline = h("div", { class: "no-answer", hidden: true }, notice("warning", "The server does not answer."));
   const skip = button("Skip to the page", () => main.focus(), { kind: "skip" });
-  fill(
-    root,
-    h(
-      "div",
-      "frame",
-      skip,
-      sidebar(signal, () => signOut()),
-      main,
-      offline,
-    ),
-  );
+  fill(root, h("div", "frame", skip, sidebar(signal, forget), main, offline));
   addEventListener("signedout", () => signOut("The key is no longer accepted."), { signal });
   poll(signal, CATALOG_REFRESH_MS, async () => {
     offline.hidden = await refreshCatalog().then(

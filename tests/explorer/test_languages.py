@@ -38,6 +38,7 @@ def run(server, manage, mongo):
         ("cassandra", "SELECT JSON * FROM explored WHERE n >= 2 ALLOW FILTERING;"),
         ("gremlin", "g.V().has('n', gte(2)).order().by('n').project('n').by('n')"),
         ("table", "n ge 2"),
+        ("postgres", "SELECT (document ->> 'n')::int AS n FROM explored WHERE id >= '02' ORDER BY id"),
     ],
 )
 def test_every_language_pages_through_all_its_results(run, api, text):

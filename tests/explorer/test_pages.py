@@ -54,7 +54,6 @@ def test_signing_in_takes_the_right_key_and_leaves_no_cookie(server, page):
     expect(page.get_by_role("heading", name="Overview")).to_be_visible()
     assert page.context.cookies() == []
     press(page, "Sign out")
-    page.reload()
     expect(page.get_by_label("Account key")).to_be_visible()
 
 

@@ -62,7 +62,7 @@ export async function advisorPage() {
   const queries = editor({
     label: "Frequent queries",
     grammar: "query",
-    placeholder: "SELECT * FROM c WHERE c.customer = @id",
+    placeholder: "SELECT * FROM c WHERE c.user = @id",
   });
   const report = h(
     "div",
@@ -94,36 +94,30 @@ export async function advisorPage() {
     const advice = await (upload
       ? manage("POST", path`advice/files/${upload.name}?request=${JSON.stringify(request)}`, upload)
       : manage("POST", `advice/containers/${container.value}`, request));
-    fill(report, adviceReport(advice));
+    fill(report, adviceReport(advice)).firstElementChild?.scrollIntoView({ block: "nearest" });
   };
 
-  const fields = [
-    segmented(
-      "Source",
-      [
-        ["container", "A container"],
-        ["file", "A file"],
-      ],
-      first,
-      choose,
-    ),
-    Object.values(sources),
-    field(
-      "Candidate keys",
-      keys,
-      "Leave it empty, and the advisor finds them. /a+/b is hierarchical; /a~/b joins two values.",
-    ),
-    field("Time of an item", time, "Shows how writes spread in each second."),
-    field("Workload", workload),
-    field("Frequent queries", queries.element, "One on each line."),
-  ];
-  const inputs = card("Data", "", form(advise, fields, button("Advise", null, { kind: "primary" })));
-  return page(
-    "Partition key advisor",
-    "Finds the key that avoids hot partitions",
-    undefined,
-    h("div", "planner", inputs, report),
+  const source = segmented(
+    "Source",
+    [
+      ["container", "A container"],
+      ["file", "A file"],
+    ],
+    first,
+    choose,
   );
+  const fields = h(
+    "div",
+    "thirds",
+    h("div", "field", h("span", "label", "Data"), source),
+    Object.values(sources),
+    field("Workload", workload),
+    field("Candidate keys", keys, "Empty: the advisor finds them. /a+/b is hierarchical, and /a~/b joins two values."),
+    field("Time of an item", time, "Shows how writes spread in each second."),
+    field("Frequent queries", queries.element, "One on each line."),
+  );
+  const inputs = h("div", "card", form(advise, fields, button("Advise", null, { kind: "primary" })));
+  return page("Partition key advisor", "Finds the key that avoids hot partitions", undefined, inputs, report);
 }
 
 /** @param {number | null} days */
@@ -146,11 +140,11 @@ function adviceReport(advice) {
   const figures = [
     ["Score", ({ score }) => h("span", "score", meter(score / 100, scoreKind(score / 100)), number(score))],
     ["#Values", (one) => `${one.isExact ? "" : "≈ "}${number(one.cardinality)}`],
-    ["#Even", (one) => percent(one.storageUniformity)],
-    ["#Per second", (one) => figure(one.distinctPerSecond ?? 0), has("distinctPerSecond")],
+    ["#Even storage", (one) => percent(one.storageUniformity)],
+    ["#Values a second", (one) => figure(one.distinctPerSecond ?? 0), has("distinctPerSecond")],
     ["#20 GB in", (one) => timeToFill(one.largestPartition.daysTo20Gb), has("distinctPerSecond")],
     [
-      "#Queries",
+      "#Queries in one partition",
       (one) => percent((one.singlePartitionQueries ?? 0) + (one.prefixQueries ?? 0)),
       has("singlePartitionQueries"),
     ],

@@ -35,7 +35,7 @@ const RATES = {
   updates: ["Updates", 10],
   deletes: ["Deletes", 0],
   queries: ["Queries", 20],
-  crossPartitionQueries: ["Cross-partition queries", 0],
+  crossPartitionQueries: ["Fan-out queries", 0],
   queryResults: ["Items per query", 10, { step: 1 }],
   changedValues: ["Values per update", 1, { step: 1 }],
 };

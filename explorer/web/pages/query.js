@@ -62,7 +62,8 @@ const LANGUAGES = {
 const remembered = new Map();
 
 /** @type {(container: Container) => Api} */
-function nativeApi({ holds, partitionKey }) {
+function nativeApi({ database, holds, partitionKey }) {
+  if (holds === "entities" && database !== "TablesDB") return "postgres";
   const others = /** @type {const} */ ({ rows: "cassandra", graph: "gremlin", entities: "table" });
   return holds === "documents" ? (partitionKey.length ? "sql" : "mongo") : others[holds];
 }

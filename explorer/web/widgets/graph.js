@@ -203,8 +203,8 @@ function frame(root, points, canvas) {
   const [xs, ys] = [points.map(({ x }) => x), points.map(({ y }) => y)];
   const [left, right, top, bottom] = [Math.min(...xs), Math.max(...xs), Math.min(...ys), Math.max(...ys)];
   const width = Math.max(right - left + 160, canvas.clientWidth / 1.15);
-  const height = Math.max(bottom - top + 110, canvas.clientHeight / 1.15);
-  let [x, y, zoom] = [(left + right) / 2, (top + bottom) / 2 + 12, 1];
+  const height = Math.max(bottom - top + 130, canvas.clientHeight / 1.15);
+  let [x, y, zoom] = [(left + right) / 2, (top + bottom) / 2 + 24, 1];
   const show = () =>
     root.setAttribute(
       "viewBox",
