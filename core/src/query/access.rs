@@ -73,13 +73,26 @@ pub(super) struct Cursor {
     keys: Option<ByteRange>,
     vertices_only: bool,
     candidate: u32,
-    last: Option<(Item, usize, Vec<u8>)>,
+    /// The leg and term of the item that was given last.
+    last: Option<(usize, Vec<u8>)>,
+    /// A copy: holding the item would write to a count that concurrent scans share.
+    last_order_key: Vec<u8>,
 }
 
 impl Cursor {
     pub fn new(view: View, query: &Query, found: Found, candidate: u32) -> Cursor {
         let (partition, hashes, keys) = (query.partition.clone(), query.hashes.clone(), query.keys.clone());
-        Cursor { view, found, partition, hashes, keys, vertices_only: query.vertices_only, candidate, last: None }
+        Cursor {
+            view,
+            found,
+            partition,
+            hashes,
+            keys,
+            vertices_only: query.vertices_only,
+            candidate,
+            last: None,
+            last_order_key: Vec::new(),
+        }
     }
 
     #[inline]
@@ -105,19 +118,20 @@ impl Operator<Item, Error> for Cursor {
             }
             if let Some(item) = self.view.visible(item)? {
                 self.view.budget.pay(Work::ItemExamined { bytes: item.size_bytes() });
-                self.last = Some((item.clone(), leg, term));
+                self.last = Some((leg, term));
+                item.order_key().clone_into(&mut self.last_order_key);
                 return Ok(Some(item));
             }
         }
     }
 
     fn save(&self, again: bool, position: &mut Position) {
-        let Some((item, leg, term)) = &self.last else { return };
+        let Some((leg, term)) = &self.last else { return };
         let mut frame = Frame::restarting(self.candidate);
         frame.push(again.into());
         put_varint(&mut frame, *leg as u64);
         put_sized(&mut frame, term);
-        frame.extend_from_slice(item.order_key());
+        frame.extend_from_slice(&self.last_order_key);
         position.set_frame(0, frame);
     }
 }

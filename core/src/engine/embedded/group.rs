@@ -18,6 +18,9 @@ use crate::partition::RangeId;
 use crate::transaction::subject_of;
 use crate::{Error, Item, Result, Stamp};
 
+/// The items of a larger commit are a load, which is seldom read back soon, so they stay out of the cache.
+const MAX_CACHED_CHANGES: usize = 32;
+
 /// When each partition and adjacency list was last written, for those written lately.
 #[derive(Default)]
 pub(super) struct Touched {
@@ -84,8 +87,9 @@ impl<'a> Group<'a> {
         }
         self.state.time = time;
         let mut committed = Committed { time, ..Committed::default() };
+        let is_bulk = commit.changes.len() > MAX_CACHED_CHANGES;
         for change in commit.changes {
-            self.apply(change, commit.id, &mut committed);
+            self.apply(change, commit.id, is_bulk, &mut committed);
         }
         commit.marks.into_iter().for_each(|(subject, value)| self.set_mark(&subject, value));
         for Fill { container, item, entries, claims } in commit.fills {
@@ -185,7 +189,7 @@ impl<'a> Group<'a> {
         self.items.get(&name).cloned().map_or_else(|| self.state.item_by_key(container, key), Ok)
     }
 
-    fn apply(&mut self, change: Change, commit: Stamp, committed: &mut Committed) {
+    fn apply(&mut self, change: Change, commit: Stamp, is_bulk: bool, committed: &mut Committed) {
         let (id, range) = (change.container.id, change.container.range_of(change.item().hash()));
         let known = committed.positions.iter().find(|(container, logged, _)| (*container, *logged) == (id, range.id));
         let lsn = known.map(|(_, _, lsn)| *lsn).unwrap_or_else(|| {
@@ -209,7 +213,7 @@ impl<'a> Group<'a> {
 
         let Change { container, before, after, entries, .. } = change;
         let after = after.map(|item| item.with_lsn(lsn));
-        cache.write_item(name, number, before.is_some(), after.as_ref().filter(|_| !container.staged));
+        cache.write_item(name, number, before.is_some(), after.as_ref().filter(|_| !is_bulk));
         self.store(&container, before.as_ref(), after.as_ref());
         self.bytes += entries.size_bytes();
         let written = self.written(id);
