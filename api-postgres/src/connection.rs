@@ -97,7 +97,7 @@ pub async fn serve(
     let (process_id, secret) = (settings.process_id, rand::random());
     settings.reported().for_each(|(name, value)| put(&mut link.out, ParameterStatus::new(name.into(), value.into())));
     put(&mut link.out, BackendKeyData::new(process_id, SecretKey::I32(secret)));
-    let session = Session::new(adapter.context.clone(), peer, settings);
+    let session = Session::new(adapter, peer, settings);
     adapter.sessions.lock().insert(process_id, (secret, session.running.clone()));
     let _registration = Registration(adapter, process_id);
     let (reported, (statements, prepared_text_bytes, portals, skips_until_sync)) =
@@ -193,11 +193,8 @@ impl Connection {
     }
 
     async fn statements_in(&self, text: &str) -> Result<Vec<parse::Parsed>> {
-        if text.len() <= MAX_INLINE_TEXT_BYTES {
-            parse::statements(text)
-        } else {
-            self.session.store().blocking(|| parse::statements(text)).await
-        }
+        let parse = || parse::statements(text, &self.session.store().budget());
+        if text.len() <= MAX_INLINE_TEXT_BYTES { parse() } else { self.session.store().blocking(parse).await }
     }
 
     async fn simple_query(&mut self, mut message: Decoder<'_>) -> Result<()> {

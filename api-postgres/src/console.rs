@@ -38,6 +38,7 @@ impl Language for PostgresAdapter {
             now: 0,
             parameters: &[],
             reader: None,
+            sequences: None,
             is_serializable: false,
             memo: Default::default(),
         };
@@ -51,10 +52,10 @@ impl Language for PostgresAdapter {
 impl PostgresAdapter {
     async fn page(&self, statement: &Statement, peer: &Arc<Peer>) -> Result<Page> {
         let (context, settings) = (&self.context, Settings::new(self.context.account.name(), &statement.database, 0));
-        let parsed = context.store.blocking(|| parse::statements(&statement.text)).await?;
+        let parsed = context.store.blocking(|| parse::statements(&statement.text, &context.store.budget())).await?;
         require!(parsed.len() == 1, SYNTAX_ERROR, "run one statement at a time");
         let (mut session, mut link, mut page) =
-            (Session::new(context.clone(), peer.clone(), settings), Link::default(), Page::default());
+            (Session::new(self, peer.clone(), settings), Link::default(), Page::default());
         let prepared = session.prepare(parsed.first(), None, true).await?;
         match &prepared.plan.command {
             Command::Query(node) => {

@@ -59,6 +59,7 @@ pub mod code {
     pub const WRONG_OBJECT_TYPE: &str = "42809";
     pub const CANNOT_COERCE: &str = "42846";
     pub const UNDEFINED_FUNCTION: &str = "42883";
+    pub const GENERATED_ALWAYS: &str = "428C9";
     pub const UNDEFINED_TABLE: &str = "42P01";
     pub const UNDEFINED_PARAMETER: &str = "42P02";
     pub const DUPLICATE_CURSOR: &str = "42P03";
@@ -136,7 +137,10 @@ impl From<orrery_core::Error> for Error {
         let code = match &error {
             DatabaseNotFound(name) => return error!(INVALID_DATABASE_NAME, "database \"{name}\" does not exist"),
             DatabaseExists(name) => return error!(DUPLICATE_DATABASE, "database \"{name}\" already exists"),
-            ContainerNotFound(name) => return error!(UNDEFINED_TABLE, "relation \"{name}\" does not exist"),
+            // The statement found it in the catalog.
+            ContainerNotFound(name) => {
+                return error!(SERIALIZATION_FAILURE, "relation \"{name}\" was concurrently replaced or dropped");
+            }
             ContainerExists(name) => return error!(DUPLICATE_TABLE, "relation \"{name}\" already exists"),
             Conflict => return error!(SERIALIZATION_FAILURE, "could not serialize access due to concurrent update"),
             TimedOut => return error!(QUERY_CANCELED, "canceling statement due to statement timeout"),

@@ -24,6 +24,7 @@ use orrery_net::language::Language;
 use orrery_net::{Adapter, Api, Connection, Context, Invitation, scram};
 use parking_lot::Mutex;
 
+use crate::catalog::sequence::Sequences;
 use crate::commands::Running;
 
 /// Azure's name for the user and for the database. The database comes to exist with its first table.
@@ -31,6 +32,7 @@ const CITUS: &str = "citus";
 
 pub struct PostgresAdapter {
     context: Arc<Context>,
+    sequences: Arc<Sequences>,
     verifiers: scram::Verifiers,
     /// By process id, each session's secret and what it is running.
     sessions: Mutex<foldhash::HashMap<i32, (i32, Running)>>,
@@ -47,7 +49,8 @@ impl Adapter for PostgresAdapter {
     }
 
     fn new(context: Arc<Context>) -> PostgresAdapter {
-        PostgresAdapter { context, verifiers: scram::Verifiers::default(), sessions: Mutex::default() }
+        let sequences = Arc::new(Sequences::new(context.store.clone()));
+        PostgresAdapter { context, sequences, verifiers: scram::Verifiers::default(), sessions: Mutex::default() }
     }
 
     fn invitation(&self) -> io::Result<Invitation> {

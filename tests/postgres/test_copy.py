@@ -72,6 +72,17 @@ def test_odd_input_is_read_as_postgresql_reads_it(db, oracle):
         assert outcome(db, options, data) == outcome(oracle, options, data), data
 
 
+def test_a_sequence_gives_no_number_twice(start_server):
+    server = start_server()
+    with connect(server.ready["postgres"]) as db:
+        db.execute("CREATE TABLE t (id serial PRIMARY KEY, value text)")
+        load(db, "COPY t (value) FROM STDIN", b"x\n" * 100)
+        assert rows(db, "DELETE FROM t WHERE id > 99 RETURNING id") == [(100,)]
+    server.crash_and_restart()
+    with connect(server.ready["postgres"]) as db:
+        assert rows(db, "INSERT INTO t DEFAULT VALUES RETURNING id > 100") == [(True,)]
+
+
 def test_a_load_larger_than_the_memory_is_all_or_nothing(start_server):
     server = start_server("--memory", "64MiB")
     url = new_database(server.ready["postgres"])

@@ -13,6 +13,7 @@ use orrery_core::{CompiledRule, Container, Rule, RuleCompiler};
 use serde::{Deserialize, Serialize};
 
 use super::Column;
+use super::sequence::Sequence;
 use crate::mapping;
 
 const TABLE: &str = "postgres-table";
@@ -60,6 +61,10 @@ impl Definition {
         let mut container = Container::new(name, Vec::new());
         (container.order, container.layout) = (Order::Key, Some(self.rule()));
         container
+    }
+
+    pub fn renew_sequences(&mut self) {
+        self.columns.iter_mut().for_each(|column| column.sequence = column.sequence_kind().map(Sequence::new));
     }
 
     pub fn key_columns(&self) -> Vec<usize> {

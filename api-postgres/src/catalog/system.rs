@@ -5,6 +5,7 @@ use std::sync::Arc;
 use orrery_core::query::{Position, Query};
 
 use super::definition::Placement;
+use super::sequence::SequenceKind;
 use super::{Column, Layout, PUBLIC, Schema, Table, TableIndex};
 use crate::error::{Result, error};
 use crate::language::expression::Environment;
@@ -70,7 +71,8 @@ static TABLES: &[SystemTable] = &[
     table(
         "pg_type",
         "oid:oid typname:name typnamespace:oid typlen:int2 typtype:char typcategory:char typdelim:char typrelid:oid \
-         typelem:oid typarray:oid typnotnull:bool typbasetype:oid typtypmod:int4 typcollation:oid typdefault:text",
+         typelem:oid typarray:oid typnotnull:bool typbasetype:oid typtypmod:int4 typcollation:oid typdefault:text \
+         typinput:regproc",
         types,
     ),
     table(
@@ -90,17 +92,18 @@ static TABLES: &[SystemTable] = &[
     ),
     table("pg_attrdef", "adrelid:oid adnum:int2 adbin:text", |environment| {
         let default =
-            |table: &Table, at: usize, column: &Column| Some(row![oid(table), at + 1, column.default.clone()?]);
+            |table: &Table, at: usize, column: &Column| Some(row![oid(table), at + 1, column.shown_default(table)?]);
         Ok(each_column(environment, default).into_iter().flatten().collect())
     }),
     table(
         "pg_index",
         "indexrelid:oid indrelid:oid indnatts:int2 indnkeyatts:int2 indisunique:bool indisprimary:bool indisvalid:bool \
-         indisclustered:bool indisreplident:bool indnullsnotdistinct:bool indexprs:text indpred:text",
+         indisclustered:bool indisreplident:bool indnullsnotdistinct:bool indexprs:text indpred:text indkey:int2[]",
         |environment| {
             Ok(each_index(environment, |table, own, index| {
                 let (count, unique, primary) = (index.columns.len(), index.is_unique, index.is_primary);
-                Some(row![own, oid(table), count, count, unique, primary, true, false, false, false, NULL, NULL])
+                let (no, key) = (false, key_numbers(index));
+                Some(row![own, oid(table), count, count, unique, primary, true, no, no, no, NULL, NULL, key])
             }))
         },
     ),
@@ -110,7 +113,7 @@ static TABLES: &[SystemTable] = &[
          condeferred:bool convalidated:bool confrelid:oid conparentid:oid",
         |environment| {
             Ok(each_index(environment, |table, own, index| {
-                let columns: Vec<Datum> = index.columns.iter().map(|(column, _)| (column + 1).into()).collect();
+                let columns = key_numbers(index);
                 let (name, kind) = (&*index.name, if index.is_primary { "p" } else { "u" });
                 let row = row![own, name, NAMESPACES[1].0, kind, oid(table), own, columns, false, false, true, 0, 0];
                 index.is_constraint.then_some(row)
@@ -179,10 +182,10 @@ static TABLES: &[SystemTable] = &[
         columns: "table_catalog:name table_schema:name table_name:name column_name:name ordinal_position:int4 \
                   column_default:varchar is_nullable:varchar data_type:varchar character_maximum_length:int4 udt_name:name",
         rows: |environment| {
-            Ok(each_column(environment, |table, at, Column { name, of, modifier, is_required, default, .. }| {
+            Ok(each_column(environment, |table, at, column @ Column { name, of, modifier, is_required, .. }| {
                 let (database, nullable) = (&*environment.schema.database, if *is_required { "NO" } else { "YES" });
                 let length = (*of == Type::Varchar && modifier.packed() > 0).then(|| modifier.packed() - 4);
-                let (name, default, of_name) = (name.as_str(), default.clone(), of.to_string());
+                let (name, default, of_name) = (name.as_str(), column.shown_default(table), of.to_string());
                 row![database, PUBLIC, table.name(), name, at + 1, default, nullable, of_name, length, of.name()]
             }))
         },
@@ -276,6 +279,10 @@ pub fn pretty_size(bytes: i64) -> String {
     }
 }
 
+fn key_numbers(index: &TableIndex) -> Vec<Datum> {
+    index.columns.iter().map(|(column, _)| (column + 1).into()).collect()
+}
+
 fn each_column<T>(environment: &Environment<'_>, row: impl Fn(&Table, usize, &Column) -> T) -> Vec<T> {
     let (tables, row) = (environment.schema.tables(), &row);
     tables
@@ -324,7 +331,10 @@ fn types(_: &Environment<'_>) -> Result<Vec<Row>> {
         let (kind, category) = (if matches!(of.category(), 'P' | 'X') { "p" } else { "b" }, of.category().to_string());
         let [element, array] = [of.element(), of.array()].map(|other| other.map_or(0, Type::oid));
         let (namespace, size) = (NAMESPACES[0].0, i32::from(of.size()));
-        row![of.oid(), name, namespace, size, kind, category, ",", 0, element, array, false, 0, -1, collation(of), NULL]
+        let mut row = row![of.oid(), name, namespace, size, kind, category, ",", 0, element, array, false, 0, -1];
+        let input = if element == 0 { format!("{}in", of.name()) } else { "array_in".into() };
+        row.0.extend(row![collation(of), NULL, input].0);
+        row
     };
     Ok(Type::all().map(row).collect())
 }
@@ -352,7 +362,12 @@ fn classes(environment: &Environment<'_>) -> Result<Vec<Row>> {
 
 fn attributes(environment: &Environment<'_>) -> Result<Vec<Row>> {
     Ok(each_column(environment, |table, at, column| {
-        let (of, has_default) = (column.of, column.default.is_some());
+        let (of, has_default) = (column.of, column.shown_default(table).is_some());
+        let identity = match column.sequence_kind() {
+            Some(SequenceKind::IdentityAlways) => "a",
+            Some(SequenceKind::IdentityByDefault) => "d",
+            _ => "",
+        };
         let storage = if of == Type::Numeric {
             "m"
         } else if of.size() < 0 {
@@ -361,7 +376,8 @@ fn attributes(environment: &Environment<'_>) -> Result<Vec<Row>> {
             "p"
         };
         let mut row = row![oid(table), &*column.name, of.oid(), i32::from(of.size()), at + 1, column.modifier.packed()];
-        row.0.extend(row![column.is_required, has_default, collation(of), storage, "", "", "", false, -1, NULL].0);
+        row.0
+            .extend(row![column.is_required, has_default, collation(of), storage, identity, "", "", false, -1, NULL].0);
         row
     }))
 }

@@ -9,6 +9,7 @@ use orrery_core::value::Path;
 use serde::{Deserialize, Serialize};
 
 use super::definition::Definition;
+use super::sequence::{Sequence, SequenceKind};
 use crate::error::{Result, error};
 use crate::types::{Modifier, Type};
 
@@ -23,6 +24,8 @@ pub struct Column {
     pub is_required: bool,
     /// An expression, as SQL.
     pub default: Option<String>,
+    /// Gives the default instead.
+    pub sequence: Option<Sequence>,
     #[serde(skip)]
     pub form: Form,
 }
@@ -74,7 +77,15 @@ pub struct Table {
 
 impl Column {
     pub fn new(name: &str, of: Type) -> Column {
-        Column { name: name.into(), of, modifier: Modifier::None, is_required: false, default: None, form: Form::Typed }
+        Column {
+            name: name.into(),
+            of,
+            modifier: Modifier::None,
+            is_required: false,
+            default: None,
+            sequence: None,
+            form: Form::Typed,
+        }
     }
 
     fn of_cells(column: &schema::Column) -> Column {
@@ -97,6 +108,22 @@ impl Column {
             }
             _ => Column { form: Form::Json, ..typed(Type::Jsonb) },
         }
+    }
+
+    pub fn has_default(&self) -> bool {
+        self.default.is_some() || self.sequence.is_some()
+    }
+
+    pub fn sequence_kind(&self) -> Option<SequenceKind> {
+        self.sequence.map(|sequence| sequence.kind)
+    }
+
+    /// As PostgreSQL's catalog has it.
+    pub fn shown_default(&self, table: &Table) -> Option<String> {
+        let sequence =
+            || crate::language::parse::quote(&format!("{}_{}_seq", table.name(), self.name)).replace('\'', "''");
+        let is_serial = self.sequence_kind() == Some(SequenceKind::Serial);
+        if is_serial { Some(format!("nextval('{}'::regclass)", sequence())) } else { self.default.clone() }
     }
 
     /// Where it is stored. A document's path is empty.

@@ -8,7 +8,8 @@ use orrery_core::{Budget, Container, Item};
 
 use super::{Request, Session};
 use crate::catalog::definition::{Definition, Key, Placement};
-use crate::catalog::{Layout, Schema, Table, repeated, system};
+use crate::catalog::sequence::Sequence;
+use crate::catalog::{Column, Layout, Schema, Table, repeated, system};
 use crate::error::{Error, Field, Result, bail, code, error, require, unsupported};
 use crate::execute::write::checked_body;
 use crate::language::check::{self, Alteration, Define, IndexDeclaration, IndexRole};
@@ -55,7 +56,8 @@ impl Draft {
                     TOO_MANY_COLUMNS,
                     "tables can have at most {MAX_COLUMNS} columns"
                 );
-                columns.push(column.clone());
+                // A prepared statement may run again, and each table needs sequences of its own.
+                columns.push(Column { sequence: column.sequence_kind().map(Sequence::new), ..column.clone() });
             }
             Alteration::DropColumn(name) => {
                 let exists = columns.extract_if(.., |column| column.name == *name).count() > 0;
@@ -168,7 +170,7 @@ impl Session {
             Define::CreateIndex { .. } => "CREATE INDEX",
             Define::DropTables { .. } => "DROP TABLE",
             Define::DropIndexes { .. } => "DROP INDEX",
-            Define::Truncate(_) => "TRUNCATE TABLE",
+            Define::Truncate { .. } => "TRUNCATE TABLE",
             Define::CreateDatabase(_) => "CREATE DATABASE",
             Define::DropDatabase { .. } => "DROP DATABASE",
             Define::Distribute { .. } => "SELECT",
@@ -242,11 +244,18 @@ impl Session {
                     }
                 }
             }
-            Define::Truncate(names) => {
+            Define::Truncate { names, restarts_sequences } => {
                 for name in names {
                     let table = self.schema().table(name)?;
                     self.retire(&table, None).await?;
-                    self.stage(Container::clone(&table.container), budget).await?;
+                    let emptied = match Draft::of(&table) {
+                        Ok(mut draft) if *restarts_sequences => {
+                            draft.definition.renew_sequences();
+                            draft.finish()?
+                        }
+                        _ => Container::clone(&table.container),
+                    };
+                    self.stage(emptied, budget).await?;
                 }
             }
             Define::CreateDatabase(_) | Define::DropDatabase { .. } if self.block.is_some() => {
@@ -314,7 +323,7 @@ impl Session {
     async fn redefine(&mut self, old: &Table, draft: Draft, budget: &Budget) -> Result<()> {
         let (scene, store) = (self.scene(), self.store().clone());
         let environment = scene.environment(&[]);
-        let source = |column: &crate::catalog::Column| match draft.kept.contains(&column.name) {
+        let source = |column: &Column| match draft.kept.contains(&column.name) {
             true => Ok(None),
             false => check::default_of(column, &environment).map(Some),
         };

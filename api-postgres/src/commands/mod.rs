@@ -14,7 +14,9 @@ use orrery_net::{Context, Peer};
 use parking_lot::Mutex;
 use transaction::Block;
 
+use crate::PostgresAdapter;
 use crate::catalog::Schema;
+use crate::catalog::sequence::Sequences;
 use crate::error::{Error, Result, require};
 use crate::execute::write::{self, Written};
 use crate::language::check::{self, Command, Control, Plan};
@@ -31,6 +33,7 @@ pub type Running = Arc<Mutex<Option<Budget>>>;
 
 pub struct Session {
     context: Arc<Context>,
+    sequences: Arc<Sequences>,
     peer: Arc<Peer>,
     pub settings: Arc<Settings>,
     /// As the client started with them.
@@ -62,19 +65,21 @@ pub struct Request<'a> {
 pub struct Scene {
     settings: Arc<Settings>,
     schema: Arc<Schema>,
+    sequences: Arc<Sequences>,
     now: i64,
     is_serializable: bool,
 }
 
 impl Scene {
     pub fn environment<'a>(&'a self, parameters: &'a [Datum]) -> Environment<'a> {
-        let Scene { settings, schema, now, is_serializable } = self;
+        let Scene { settings, schema, sequences, now, is_serializable } = self;
         Environment {
             settings,
             schema,
             now: *now,
             parameters,
             reader: None,
+            sequences: Some(sequences),
             is_serializable: *is_serializable,
             memo: Mutex::default(),
         }
@@ -82,11 +87,13 @@ impl Scene {
 }
 
 impl Session {
-    pub fn new(context: Arc<Context>, peer: Arc<Peer>, settings: Settings) -> Session {
+    pub fn new(adapter: &PostgresAdapter, peer: Arc<Peer>, settings: Settings) -> Session {
+        let (context, sequences) = (adapter.context.clone(), adapter.sequences.clone());
         let schema = Arc::new(Schema::new(context.store.catalog(), &settings.database, Default::default()));
         let settings = Arc::new(settings);
         Session {
             context,
+            sequences,
             peer,
             defaults: settings.clone(),
             settings,
@@ -114,7 +121,13 @@ impl Session {
     pub fn scene(&self) -> Scene {
         let now = self.block.as_ref().map_or_else(|| self.now(), |block| block.began);
         let is_serializable = self.isolation() == Isolation::Serializable;
-        Scene { settings: self.settings.clone(), schema: self.schema.clone(), now, is_serializable }
+        Scene {
+            settings: self.settings.clone(),
+            schema: self.schema.clone(),
+            sequences: self.sequences.clone(),
+            now,
+            is_serializable,
+        }
     }
 
     fn now(&self) -> i64 {
@@ -195,6 +208,11 @@ impl Session {
 
     async fn write(&mut self, write: &Write, request: Request<'_>, budget: &Budget, link: &mut Link) -> Result<Tag> {
         self.check_may_write(write.action.name())?;
+        if request.prepared.plan.uses_sequences {
+            // A first try on the async worker would use up numbers if it were stopped.
+            budget.caller().check_may_write()?;
+            budget.expect_long();
+        }
         let (scene, context) = (self.scene(), self.context.clone());
         let environment = scene.environment(request.parameters);
         let run = |transaction: &mut Transaction| write::run(write, transaction, &environment, context.store.clock());

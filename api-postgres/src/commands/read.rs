@@ -5,7 +5,7 @@ use orrery_core::{Budget, Reader, Store};
 use super::{Request, Session};
 use crate::error::{Error, Result};
 use crate::execute::{self, Rows, explain};
-use crate::language::check::Command;
+use crate::language::check::{Command, Plan};
 use crate::language::expression::{Environment, Frame};
 use crate::language::plan::{Node, OutputColumn};
 use crate::wire::response::{Encoding, Tag};
@@ -76,7 +76,7 @@ impl Session {
                     return Ok(Ok(output.rows));
                 }
             }
-            Ok::<_, Error>(Err(Box::new(reader.fork(budget))))
+            Ok::<_, Error>(Err(Box::new(kept(reader, &request.prepared.plan, budget)?)))
         };
         match context.store.read(budget, whole).await? {
             Ok(rows) => Ok(rows),
@@ -90,9 +90,9 @@ impl Session {
     }
 
     /// A reader of what the next statement would see, which can be kept.
-    pub(super) async fn snapshot(&mut self, plan: &crate::language::check::Plan, budget: &Budget) -> Result<Reader> {
+    pub(super) async fn snapshot(&mut self, plan: &Plan, budget: &Budget) -> Result<Reader> {
         if !self.reads_in_transaction(plan) {
-            return self.store().read(budget, |reader| Ok(reader.fork(budget))).await;
+            return self.store().read(budget, |reader| kept(reader, plan, budget)).await;
         }
         let (scene, context) = (self.scene(), self.context.clone());
         let transaction = self.transaction().await?;
@@ -127,6 +127,14 @@ impl Session {
         }
         Ok(Tag("EXPLAIN", None))
     }
+}
+
+/// An engine may fix a snapshot's parts as they are read, and the store checks that they fit only while its closure
+/// runs. Asking for the sizes of the plan's tables fixes them all.
+fn kept(reader: &Reader, plan: &Plan, budget: &Budget) -> Result<Reader> {
+    let mut containers = plan.containers.iter().filter_map(|id| reader.catalog().container_by_id(*id));
+    containers.try_for_each(|container| reader.stats(container).map(drop))?;
+    Ok(reader.fork(budget))
 }
 
 async fn stream<'a>(

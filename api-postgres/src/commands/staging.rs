@@ -14,7 +14,7 @@ use orrery_core::{Budget, Container, Item, Store, Transaction};
 use tokio::task::JoinHandle;
 
 use super::{Scene, Session};
-use crate::catalog::{Replacements, Table};
+use crate::catalog::{Replacements, Table, sequence};
 use crate::error::{Error, Field, Result};
 use crate::execute::write::{refusal, whole_row};
 
@@ -31,7 +31,7 @@ pub struct Changes {
 }
 
 impl Changes {
-    pub async fn publish(&self, store: &Store, transaction: Transaction) -> Result<()> {
+    pub async fn publish(&self, store: &Store, database: &str, transaction: Transaction) -> Result<()> {
         let copied: Vec<_> = self
             .originals
             .values()
@@ -39,7 +39,8 @@ impl Changes {
             .collect();
         let swap = |catalog: &mut orrery_core::CatalogEdit<'_>| {
             self.originals.values().try_for_each(|(container, _)| catalog.drop_container(container))?;
-            self.replacements.values().flatten().try_for_each(|id| catalog.publish_container(*id))
+            self.replacements.values().flatten().try_for_each(|id| catalog.publish_container(*id))?;
+            sequence::forget_unused(catalog, database)
         };
         Ok(store.commit_altering(transaction, &copied, swap).await?)
     }

@@ -10,7 +10,7 @@ use orrery_core::{Budget, Savepoint, Transaction};
 
 use super::staging::{Changes, Staged};
 use super::{Prepared, Request, Scene, Session};
-use crate::error::{Error, Result, bail, code, error, require};
+use crate::error::{Error, Result, bail, error, require};
 use crate::execute::write::{self, Written};
 use crate::language::check::{Command, Control, Modes, Plan};
 use crate::settings::{Isolation, Settings};
@@ -210,7 +210,9 @@ impl Session {
         };
         self.settings = settings_before;
         match transaction {
-            Some(transaction) if !changes.replacements.is_empty() => changes.publish(self.store(), transaction).await?,
+            Some(transaction) if !changes.replacements.is_empty() => {
+                changes.publish(self.store(), &self.settings.database, transaction).await?
+            }
             Some(transaction) => match (self.store().commit(transaction).await, writes.filter(|_| may_repeat)) {
                 (Err(orrery_core::Error::Conflict), Some(writes)) => self.repeat(&writes).await?,
                 (committed, _) => _ = committed?,
@@ -229,10 +231,8 @@ impl Session {
             transaction.ignore_read_conflicts();
             for Remembered { prepared, parameters, scene, written } in writes {
                 let Command::Write(write) = &prepared.plan.command else { continue };
-                match write::run(write, transaction, &scene.environment(parameters), self.store().clock()) {
-                    Ok(again) if again == *written => {}
-                    Err(error) if error.code() != code::UNDEFINED_TABLE => return Err(error),
-                    _ => return Err(Error::from(orrery_core::Error::Conflict)),
+                if write::run(write, transaction, &scene.environment(parameters), self.store().clock())? != *written {
+                    return Err(Error::from(orrery_core::Error::Conflict));
                 }
             }
             Ok(())

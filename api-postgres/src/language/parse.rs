@@ -1,5 +1,6 @@
 //! From text to sqlparser's tree, and the names and types in that tree.
 
+use orrery_core::Budget;
 use sqlparser::ast::{
     ArrayElemTypeDef, CharacterLength, DataType, ExactNumberInfo, Expr, Ident, ObjectName, ObjectNamePart, Statement,
     TimezoneInfo,
@@ -10,7 +11,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use crate::catalog::PUBLIC;
-use crate::catalog::system::CATALOG;
+use crate::catalog::system::{CATALOG, INFORMATION};
 use crate::error::{Error, Result, bail, error, excerpt, not_supported, require, unsupported};
 use crate::types::text::MAX_NAME_BYTES;
 use crate::types::{Modifier, Type};
@@ -138,7 +139,14 @@ fn check_depth(tokens: &[TokenWithSpan]) -> Result<usize> {
     Ok(deepest)
 }
 
-pub fn statements(text: &str) -> Result<Vec<Parsed>> {
+pub fn statements(text: &str, budget: &Budget) -> Result<Vec<Parsed>> {
+    // Each token starts at such a byte or just after one.
+    let mut memory = budget.memory();
+    memory.grow(
+        text.bytes().filter(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()).count()
+            * 2
+            * size_of::<TokenWithSpan>(),
+    )?;
     with_parser(text, all_statements)
 }
 
@@ -229,10 +237,10 @@ pub fn relation(object: &ObjectName) -> Result<String> {
     }
 }
 
-/// The name of a function, type or collation, all of which are in `pg_catalog`.
+/// The name of a function, type or collation, all of which are the system's.
 pub fn built_in(object: &ObjectName) -> Result<String> {
     match qualified(object)? {
-        (Some(schema), _) if schema != CATALOG => unsupported!("{object}"),
+        (Some(schema), _) if schema != CATALOG && schema != INFORMATION => unsupported!("{object}"),
         (_, name) => Ok(name),
     }
 }

@@ -70,6 +70,8 @@ types! {
     Regclass: 2205 2210 "regclass" "regclass" 4 'N',
     Regtype: 2206 2211 "regtype" "regtype" 4 'N',
     Regnamespace: 4089 4090 "regnamespace" "regnamespace" 4 'N',
+    Regproc: 24 1008 "regproc" "regproc" 4 'P',
+    Record: 2249 0 "record" "record" -1 'P',
     Void: 2278 0 "void" "void" 4 'P',
     Any: 2276 0 "any" "\"any\"" 4 'P',
     Uuid: 2950 2951 "uuid" "uuid" 16 'U',

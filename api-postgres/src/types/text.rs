@@ -30,6 +30,9 @@ pub fn utf8(bytes: &[u8]) -> Result<&str> {
 pub fn parse(text: &str, of: Type, environment: &Environment<'_>) -> Result<Datum> {
     Ok(match of {
         Type::Text | Type::Varchar | Type::Unknown | Type::Void | Type::Any => text.into(),
+        // Functions have no oids here, so one is known by its name.
+        Type::Regproc => text.trim_start_matches("pg_catalog.").into(),
+        Type::Record => unsupported!("reading a record"),
         Type::Name => text[..text.floor_char_boundary(MAX_NAME_BYTES)].into(),
         Type::Char => text[..text.ceil_char_boundary(1)].into(),
         Type::Int2 | Type::Int4 | Type::Int8 | Type::Oid => parse_integer(text, of)?.into(),
@@ -168,6 +171,7 @@ pub fn write(value: &Datum, of: Type, environment: &Environment<'_>, out: &mut V
         Datum::Uuid(bytes) => _ = write!(out, "{}", uuid::Uuid::from_bytes(*bytes)),
         Datum::Interval(value) => value.write(out),
         Datum::Json(value) => json::write(value.view(), None, out),
+        Datum::Array(_) if of == Type::Record => unsupported!("showing a record"),
         Datum::Array(elements) => write_array(elements, of.element().unwrap_or(of), environment, out)?,
     }
     Ok(())

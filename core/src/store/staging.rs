@@ -47,7 +47,7 @@ impl Store {
         let writes = transaction.into_commit(true);
         let one_at_a_time = self.0.altering.lock().await;
         for _ in 0..MAX_ATTEMPTS {
-            let (snapshot, id) = (self.briefly(|| self.0.engine.snapshot()).await?, self.clock().next());
+            let (snapshot, id) = (self.briefly(|| self.0.engine.exact_snapshot()).await?, self.clock().next());
             let mut commit = Commit { read_ahead: true, ..Commit::empty(id, snapshot.clone()) };
             for (container, stats) in copied {
                 let is_as_defined = snapshot.catalog().current(container)?.version == container.version;

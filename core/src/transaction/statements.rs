@@ -22,7 +22,7 @@ impl Transaction {
     /// Goes on from the latest snapshot, with its own writes. Each of those must still replace the version that it
     /// read. Only for a transaction that [ignores read conflicts](Transaction::ignore_read_conflicts).
     pub fn refresh(&mut self) -> Result<()> {
-        let snapshot = self.engine.snapshot()?;
+        let snapshot = self.engine.exact_snapshot()?;
         self.has_refreshed |= !std::sync::Arc::ptr_eq(&snapshot, &self.reader.snapshot);
         self.reader.move_to(snapshot, self.engine.clock().now());
         Ok(())

@@ -6,7 +6,7 @@ use sqlparser::ast::{self, Expr as Sql, FunctionArg, FunctionArgExpr, FunctionAr
 
 use super::coerce::comparison_type;
 use super::expression::copy;
-use super::{Checker, Typed};
+use super::{Checker, SORTING_WEIGHT, Typed};
 use crate::error::{Result, bail, refuse_clauses, require, unsupported};
 use crate::language::expression::{Comparison, Expr, Operation};
 use crate::language::functions::{self, Body, Invocation};
@@ -46,6 +46,12 @@ impl Checker<'_> {
             return Ok(Typed::new(self.apply(Operation::Call(invocation), arguments), of));
         }
         let level = self.level();
+        if let Some((Node::Function { invocation: known, arguments: same, .. }, slot)) = &level.expansion
+            && (known, same) == (&invocation, &arguments)
+            && level.is_in_output
+        {
+            return Ok(Typed::new(Expr::Slot(*slot), of));
+        }
         refuse_clauses(&[
             (!level.is_in_output, "a set-returning function outside FROM and the select list"),
             (level.expansion.is_some(), "more than one set-returning function in a select list"),
@@ -192,7 +198,7 @@ impl Checker<'_> {
         );
         let partition = self.expressions(partition_by)?.into_iter().map(|value| Ok(self.resolved(value)?.expr));
         let (partition, order) = (partition.collect::<Result<Vec<_>>>()?, self.sort_keys(order_by)?);
-        self.add_weight(1)?;
+        self.add_weight(SORTING_WEIGHT)?;
         let level = self.level();
         level.is_in_output = true;
         let known =

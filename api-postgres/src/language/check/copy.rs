@@ -60,11 +60,8 @@ impl Checker<'_> {
                 if !is_out {
                     let names: Vec<&str> = targets.iter().map(|at| &*table.columns[*at].name).collect();
                     let format = format(&options, &names, false)?;
-                    let others = table
-                        .columns
-                        .iter()
-                        .enumerate()
-                        .filter(|(at, it)| it.default.is_some() && !targets.contains(at));
+                    let others =
+                        table.columns.iter().enumerate().filter(|(at, it)| it.has_default() && !targets.contains(at));
                     let defaults =
                         others.map(|(at, column)| Ok((at, self.default_of(column)?))).collect::<Result<_>>()?;
                     return Ok(Command::CopyIn(CopyIn { table, targets, defaults, format }));

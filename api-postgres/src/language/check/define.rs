@@ -11,11 +11,12 @@ use super::expression::string_literal;
 use super::query::{Tail, sort_key};
 use super::select::refuse_foreign_clauses;
 use crate::catalog::Column;
+use crate::catalog::sequence::{Sequence, SequenceKind};
 use crate::error::{Result, bail, refuse_clauses, require, unsupported};
 use crate::language::expression::{Expr, Frame};
 use crate::language::parse;
 use crate::language::plan::OutputColumn;
-use crate::types::{Type, text};
+use crate::types::{Modifier, Type, text};
 
 pub const DISTRIBUTORS: [&str; 2] = ["create_distributed_table", "create_reference_table"];
 
@@ -43,7 +44,10 @@ pub enum Define {
         names: Vec<String>,
         if_present: bool,
     },
-    Truncate(Vec<String>),
+    Truncate {
+        names: Vec<String>,
+        restarts_sequences: bool,
+    },
     CreateDatabase(String),
     DropDatabase {
         name: String,
@@ -77,6 +81,16 @@ pub enum IndexRole {
     UniqueConstraint,
     Unique,
     Plain,
+}
+
+fn serial_type(written: &ast::DataType) -> Option<Type> {
+    let ast::DataType::Custom(name, modifiers) = written else { return None };
+    match &*parse::unqualified(name).ok().filter(|_| modifiers.is_empty())? {
+        "smallserial" | "serial2" => Some(Type::Int2),
+        "serial" | "serial4" => Some(Type::Int4),
+        "bigserial" | "serial8" => Some(Type::Int8),
+        _ => None,
+    }
 }
 
 fn index_columns(columns: &[ast::IndexColumn]) -> Result<Vec<(String, bool)>> {
@@ -199,12 +213,13 @@ impl Checker<'_> {
                 partitions: None,
                 table: _,
                 if_exists: false,
-                identity: _,
+                identity,
                 cascade: _,
                 on_cluster: None,
-            }) => {
-                Define::Truncate(table_names.iter().map(|table| parse::relation(&table.name)).collect::<Result<_>>()?)
-            }
+            }) => Define::Truncate {
+                names: table_names.iter().map(|table| parse::relation(&table.name)).collect::<Result<_>>()?,
+                restarts_sequences: *identity == Some(ast::TruncateIdentityOption::Restart),
+            },
             Statement::CreateDatabase { db_name, .. }
                 if statement.to_string() == format!("CREATE DATABASE {db_name}") =>
             {
@@ -272,13 +287,18 @@ impl Checker<'_> {
         ast::ColumnDef { name, data_type, options }: &ast::ColumnDef,
         parts: &mut Vec<Alteration>,
     ) -> Result<()> {
-        let (of, modifier) = parse::data_type(data_type)?;
-        if of.element().is_some() || of.is_oid() || matches!(of, Type::Interval | Type::Name | Type::Char) {
+        let serial = serial_type(data_type);
+        let (of, modifier) = serial.map_or_else(|| parse::data_type(data_type), |of| Ok((of, Modifier::None)))?;
+        if of.element().is_some()
+            || of.is_oid()
+            || matches!(of, Type::Interval | Type::Name | Type::Char | Type::Regproc)
+        {
             unsupported!("a column of type {of}");
         }
         let (mut column, mut indexes, mut allows_null) =
             (Column { modifier, ..Column::new(&parse::name(name), of) }, Vec::new(), false);
         refuse_clauses(&[(column.name.trim_matches('~').is_empty(), "a column whose name has nothing but tildes")])?;
+        column.sequence = serial.map(|_| Sequence::new(SequenceKind::Serial));
         for ast::ColumnOptionDef { name, option } in options {
             let on_column = |index: IndexDeclaration| IndexDeclaration {
                 name: name.as_ref().map(parse::name),
@@ -290,8 +310,31 @@ impl Checker<'_> {
                 ColumnOption::NotNull => column.is_required = true,
                 ColumnOption::PrimaryKey(key) => indexes.push(on_column(primary_key(key)?)),
                 ColumnOption::Unique(key) => indexes.push(on_column(unique(key)?)),
-                ColumnOption::Default(sql) if column.default.is_none() => {
+                ColumnOption::Default(sql) if !column.has_default() => {
                     column.default = self.default_text(sql, &column)?
+                }
+                ColumnOption::Generated {
+                    generated_as,
+                    sequence_options,
+                    generation_expr: None,
+                    generation_expr_mode: None,
+                    generated_keyword: true,
+                } if !column.has_default() => {
+                    refuse_clauses(&[(
+                        sequence_options.iter().flatten().next().is_some(),
+                        "an option of an identity column",
+                    )])?;
+                    require!(
+                        of.is_integer(),
+                        INVALID_PARAMETER,
+                        "identity column type must be smallint, integer, or bigint"
+                    );
+                    let is_always = *generated_as == ast::GeneratedAs::Always;
+                    column.sequence = Some(Sequence::new(if is_always {
+                        SequenceKind::IdentityAlways
+                    } else {
+                        SequenceKind::IdentityByDefault
+                    }));
                 }
                 ColumnOption::Default(_) => {
                     bail!(SYNTAX_ERROR, "multiple default values specified for column \"{}\"", column.name)
@@ -299,6 +342,7 @@ impl Checker<'_> {
                 other => unsupported!("the column option {other}"),
             }
         }
+        column.is_required |= column.sequence.is_some();
         require!(
             !(allows_null && column.is_required),
             SYNTAX_ERROR,

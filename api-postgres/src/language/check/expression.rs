@@ -470,6 +470,10 @@ impl Checker<'_> {
         };
         require!(steps.len() <= 16, TOO_COMPLEX, "too many subscripts");
         for step in steps {
+            if let (AccessExpr::Dot(Sql::Identifier(field)), Type::Record) = (step, value.of) {
+                value = self.call(&format!(".{}", parse::name(field)), vec![value])?;
+                continue;
+            }
             let AccessExpr::Subscript(ast::Subscript::Index { index }) = step else {
                 unsupported!("a slice or a field of a row")
             };

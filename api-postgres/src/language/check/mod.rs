@@ -36,6 +36,8 @@ const MAX_DEPTH: usize = 200;
 /// A bound on the height of a plan: its relations and the operators on them, with a WITH query counted each time that it
 /// is used, and of the subqueries only the heaviest.
 const MAX_WEIGHT: usize = 400;
+/// Of an operator that sorts or groups, where a relation has 1.
+const SORTING_WEIGHT: usize = 4;
 
 pub struct Plan {
     pub command: Command,
@@ -43,6 +45,7 @@ pub struct Plan {
     pub columns: Option<Vec<OutputColumn>>,
     pub parameters: Vec<Type>,
     pub is_volatile: bool,
+    pub uses_sequences: bool,
     /// The containers that it reads or writes.
     pub containers: Vec<u32>,
 }
@@ -101,6 +104,7 @@ struct Checker<'a> {
     weight: usize,
     heaviest_subquery: usize,
     volatile_calls: usize,
+    uses_sequences: bool,
     containers: Vec<u32>,
 }
 
@@ -111,7 +115,14 @@ pub fn plan(statement: Option<&Parsed>, parameters: Option<&[Type]>, environment
     let (command, columns) = statement
         .map_or(Ok((Command::Empty, None)), |parsed| parsed.visit(|statement| checker.statement(statement)))?;
     let parameters = checker.parameters.into_iter().flatten().map(coerce::or_text).collect();
-    Ok(Plan { command, columns, parameters, is_volatile: checker.volatile_calls > 0, containers: checker.containers })
+    Ok(Plan {
+        command,
+        columns,
+        parameters,
+        is_volatile: checker.volatile_calls > 0,
+        uses_sequences: checker.uses_sequences,
+        containers: checker.containers,
+    })
 }
 
 /// The value that a column takes when none is given.
@@ -133,6 +144,7 @@ impl<'a> Checker<'a> {
             depth,
             weight,
             heaviest_subquery: 0,
+            uses_sequences: false,
             volatile_calls,
             containers,
         }

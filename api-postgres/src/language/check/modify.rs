@@ -9,12 +9,15 @@ use super::from::{Source, relation_of};
 use super::joins::Joiner;
 use super::query::{Tail, values_rows};
 use super::scope::{Input, Level, Meaning};
-use super::{Checker, Command};
+use super::{Checker, Command, Typed};
+use crate::catalog::sequence::SequenceKind;
 use crate::catalog::{Column, Table, TableIndex};
 use crate::error::{Result, bail, error, refuse_clauses, require, unsupported};
 use crate::language::expression::Expr;
+use crate::language::functions::NEXT_IN_SEQUENCE;
 use crate::language::parse;
 use crate::language::plan::{Action, Node, OnConflict, OutputColumn, RowExpressions, Write};
+use crate::types::Type;
 
 type Planned = (Command, Option<Vec<OutputColumn>>);
 type Returning = Option<(Vec<OutputColumn>, Vec<Expr>)>;
@@ -37,6 +40,11 @@ fn planned(table: Arc<Table>, source: Node, action: Action, returning: Returning
 
 impl Checker<'_> {
     pub(super) fn default_of(&mut self, column: &Column) -> Result<Expr> {
+        if let Some(sequence) = column.sequence {
+            self.uses_sequences = true;
+            let next = self.call(NEXT_IN_SEQUENCE, vec![Typed::new(Expr::Constant(sequence.id.into()), Type::Int8)])?;
+            return self.assign(next, column);
+        }
         let Some(sql) = &column.default else { return Ok(Expr::NULL) };
         let mut own = Checker::new(self.environment);
         let value = own.default_value(&parse::expression(sql)?, column)?;
@@ -55,6 +63,12 @@ impl Checker<'_> {
             return self.default_of(column);
         }
         let value = self.in_clause(clause, |this| this.expression(sql))?;
+        self.given_value(value, column)
+    }
+
+    fn given_value(&mut self, value: Typed, column: &Column) -> Result<Expr> {
+        let is_generated = column.sequence_kind() == Some(SequenceKind::IdentityAlways);
+        require!(!is_generated, GENERATED_ALWAYS, "column \"{}\" can only be given DEFAULT", column.name);
         self.assign(value, column)
     }
 
@@ -154,7 +168,7 @@ impl Checker<'_> {
         self.reproject(query, |this, values| {
             let mut row = blank_row(this, values.len())?;
             for (value, column) in values.into_iter().zip(&targets) {
-                row[*column] = this.assign(value, &table.columns[*column])?;
+                row[*column] = this.given_value(value, &table.columns[*column])?;
             }
             Ok(row)
         })

@@ -7,7 +7,7 @@ use sqlparser::ast::{self, Expr as Sql, SetExpr, SetOperator, SetQuantifier};
 use super::coerce::common_type;
 use super::expression::without_brackets;
 use super::from::rename;
-use super::{Checked, Checker, Command, CommonQuery, Typed};
+use super::{Checked, Checker, Command, CommonQuery, SORTING_WEIGHT, Typed};
 use crate::error::{Result, bail, refuse_clauses, require, unsupported};
 use crate::language::expression::Expr;
 use crate::language::parse;
@@ -186,7 +186,7 @@ impl Checker<'_> {
     }
 
     fn body(&mut self, body: &SetExpr, tail: &Tail<'_>) -> Result<Checked> {
-        self.add_weight(1)?;
+        self.add_weight(if tail.is_empty() { 1 } else { 1 + SORTING_WEIGHT })?;
         let query = match body {
             SetExpr::Select(select) => return self.select(select, tail),
             SetExpr::Query(inner) => self.query(inner)?,
@@ -257,6 +257,7 @@ impl Checker<'_> {
             SetQuantifier::Distinct | SetQuantifier::None => false,
             _ => unsupported!("BY NAME"),
         };
+        self.add_weight(if keeps_repeats && operator == SetOperator::Union { 0 } else { SORTING_WEIGHT })?;
         let (left, right) = (self.body(left, &Tail::default())?, self.body(right, &Tail::default())?);
         let (name, width) = (operator.to_string(), left.columns.len());
         require!(width == right.columns.len(), SYNTAX_ERROR, "each {name} query must have the same number of columns");

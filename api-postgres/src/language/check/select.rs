@@ -8,7 +8,7 @@ use super::expression::{copy, output_name};
 use super::joins::{self, Joiner, filtered};
 use super::query::{Tail, limited, output_named, slots, sort_key, sorted};
 use super::scope::{Input, Level};
-use super::{Checked, Checker, Typed};
+use super::{Checked, Checker, SORTING_WEIGHT, Typed};
 use crate::error::{Result, bail, refuse_clauses, require, unsupported};
 use crate::language::expression::Expr;
 use crate::language::parse;
@@ -81,10 +81,12 @@ impl Checker<'_> {
             self.in_level(|this| Ok((this.sources(&select.from)?, this.clauses(select, tail)?)))?;
         let (Clauses { conditions, columns, outputs, group, having, order, distinct_on }, window) =
             (clauses, self.limits(tail)?);
+        let is_grouped = !group.is_empty() || having.is_some() || !level.aggregates.is_empty();
+        self.add_weight(SORTING_WEIGHT * (usize::from(is_grouped) + usize::from(select.distinct.is_some())))?;
         let outputs: Vec<Expr> = outputs.into_iter().map(|output| output.expr).collect();
         let (width, has_extras) = (level.slots.len(), outputs.len() > columns.len());
         let mut node = Joiner { level: &level, environment: self.environment }.plan(sources, conditions)?;
-        if !group.is_empty() || having.is_some() || !level.aggregates.is_empty() {
+        if is_grouped {
             check_grouping(&level, &group, outputs.iter().chain(&having))?;
             let aggregates = std::mem::take(&mut level.aggregates);
             node = filtered(

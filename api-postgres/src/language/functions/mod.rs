@@ -16,6 +16,8 @@ use crate::error::{Field, Result, error, not_supported, require};
 use crate::types::cast::is_implicit;
 use crate::types::{Datum, Type};
 
+/// No statement can spell this name. Its argument is a sequence's id.
+pub const NEXT_IN_SEQUENCE: &str = "next\0";
 const MAX_VALUE_BYTES: usize = 64 << 20;
 const ANY_ARRAY: Type = Type::Array(&Type::Any);
 

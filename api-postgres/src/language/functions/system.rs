@@ -1,15 +1,27 @@
 //! What the session and the catalog can be asked.
 
-use super::{Call, Functions, Scalar};
+use super::{Body, Call, Functions, NEXT_IN_SEQUENCE, Scalar, listed};
 use crate::catalog::PUBLIC;
 use crate::catalog::system::{self, CATALOG};
-use crate::error::Result;
+use crate::error::{Result, not_supported};
 use crate::settings::VERSION;
 use crate::types::Type::{Any, Bool, Int4, Int8, Name, Oid, Regclass, Regtype, Text, Uuid};
 use crate::types::{Datum, Modifier, Type};
 
 pub(super) fn define(all: &mut Functions) {
     all.add("gen_random_uuid", &[], Uuid, |_| Ok(Datum::Uuid(uuid::Uuid::new_v4().into_bytes()))).volatile();
+    all.add(NEXT_IN_SEQUENCE, &[Int8], Int8, |call| {
+        let sequences = call.environment.sequences.ok_or_else(|| not_supported("a sequence in this place"))?;
+        Ok(sequences.next(&call.environment.schema.database, call[0].int())?.into())
+    })
+    .volatile();
+    // JDBC lists a key's columns with this: a record of each element, `x`, and its number, `n`.
+    let expand = Body::Set(|call| {
+        listed(call[0].array().iter().zip(1..).map(|(x, n)| vec![x.clone(), Datum::Int(n)].into()).collect())
+    });
+    all.define("_pg_expandarray", &[Type::Array(&Type::Int2)], Type::Record, expand);
+    all.add(".x", &[Type::Record], Type::Int2, |call| Ok(call[0].array()[0].clone()));
+    all.add(".n", &[Type::Record], Int4, |call| Ok(call[0].array()[1].clone()));
     all.add("pg_typeof", &[Any], Regtype, |call| Ok(call.types[0].oid().into())).takes_nulls();
     all.add("format_type", &[Oid, Int4], Text, |call| {
         let packed = call[1].non_null().map_or(-1, Datum::int) as i32;
