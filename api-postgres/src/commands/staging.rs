@@ -4,13 +4,15 @@
 //! then puts it in the table's place. So it is all or nothing, and its size does not depend on the memory.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use orrery_core::catalog::ContainerId;
 use orrery_core::engine::Stats;
+use orrery_core::identity::ID;
 use orrery_core::query::{Position, Query};
-use orrery_core::value::Encoded;
-use orrery_core::{Budget, Container, Item, Store, Transaction};
+use orrery_core::value::{ClassOrder, Encoded, ordered};
+use orrery_core::{Budget, Container, Item, Memory, Store, Transaction};
 use tokio::task::JoinHandle;
 
 use super::{Scene, Session};
@@ -18,7 +20,9 @@ use crate::catalog::{Replacements, Table, sequence};
 use crate::error::{Error, Field, Result};
 use crate::execute::write::{refusal, whole_row};
 
-const BATCH_BYTES: usize = 512 << 10;
+const BATCH_BYTES: usize = 1 << 20;
+/// What a hash takes in a set that has just grown.
+const SEEN_ID_BYTES: usize = 24;
 /// One is being committed while the next is made.
 const BATCHES_IN_FLIGHT: usize = 3;
 
@@ -79,11 +83,23 @@ pub struct Loader {
     pub table: Arc<Table>,
     batch: Batch,
     batch_bytes: usize,
+    /// Whether the batch may repeat a key, so that each of its rows must be looked for.
+    may_repeat: bool,
+    /// The hashes of all ids so far, while they fit in memory.
+    seen: Option<(foldhash::HashSet<u64>, Memory)>,
+    most_seen_bytes: usize,
+    scratch: Vec<u8>,
     in_flight: VecDeque<JoinHandle<Result<()>>>,
 }
 
 impl Loader {
     pub fn push(&mut self, line: u64, body: Encoded) {
+        self.seen
+            .take_if(|(_, memory)| memory.used_bytes() > self.most_seen_bytes || memory.grow(SEEN_ID_BYTES).is_err());
+        self.scratch.clear();
+        ordered::write_key(body.record().get(ID), &ClassOrder::DEFAULT, false, &mut self.scratch);
+        self.may_repeat |=
+            self.seen.as_mut().is_none_or(|(seen, _)| !seen.insert(seen.hasher().hash_one(&self.scratch)));
         self.batch_bytes += body.as_bytes().len() + size_of::<(u64, Encoded)>();
         self.batch.push((line, body));
     }
@@ -136,7 +152,9 @@ impl Session {
         block.changes.replacements.insert(container.name.clone(), Some(container.id));
         self.transaction().await?;
         let table = self.schema().table(&container.name)?;
-        Ok(Loader { table, batch: Vec::new(), batch_bytes: 0, in_flight: VecDeque::new() })
+        let (batch, batch_bytes, may_repeat, scratch, in_flight) = Default::default();
+        let (seen, most_seen_bytes) = (Some((Default::default(), budget.memory())), budget.memory_limit_bytes() / 4);
+        Ok(Loader { table, batch, batch_bytes, may_repeat, seen, most_seen_bytes, scratch, in_flight })
     }
 
     /// Puts a staged container in a table's place, with what `convert` makes of each of its rows.
@@ -173,10 +191,13 @@ impl Session {
         }
     }
 
-    /// Starts to commit the loader's rows, and waits while too many others are under way.
+    /// Starts to commit the loader's rows, once few enough others are under way.
     pub(super) async fn send_batch(&self, loader: &mut Loader, budget: &Budget) -> Result<()> {
         budget.check()?;
         if !loader.batch.is_empty() {
+            let may_repeat = std::mem::take(&mut loader.may_repeat);
+            // A batch that does not look must not be overtaken by a row that repeats one of its own.
+            wait(loader, if may_repeat { 0 } else { BATCHES_IN_FLIGHT - 1 }).await?;
             let (store, own_budget, scene) = (self.store().clone(), self.context.budget(&self.peer), self.scene());
             let (table, batch) = (loader.table.clone(), std::mem::take(&mut loader.batch));
             loader.batch_bytes = 0;
@@ -184,6 +205,20 @@ impl Session {
             own_budget.carry_on();
             own_budget.expect_long();
             loader.in_flight.push_back(tokio::spawn(async move {
+                let load = |transaction: &mut Transaction| {
+                    transaction.load(&table.container, batch.iter().map(|(_, body)| body.record()))
+                };
+                if !may_repeat {
+                    match store.transact(&own_budget, load).await {
+                        // The slower way tells which row it was.
+                        Err(
+                            orrery_core::Error::UniqueViolation { .. }
+                            | orrery_core::Error::RuleViolation { .. }
+                            | orrery_core::Error::TooLarge(_),
+                        ) => {}
+                        loaded => return Ok(loaded?),
+                    }
+                }
                 let insert = |transaction: &mut Transaction| {
                     transaction.ignore_read_conflicts();
                     insert_all(transaction, &table, &batch, &scene)
@@ -191,7 +226,7 @@ impl Session {
                 store.transact(&own_budget, insert).await
             }));
         }
-        wait(loader, BATCHES_IN_FLIGHT).await
+        Ok(())
     }
 
     pub(super) async fn finish_loading(&self, mut loader: Loader, budget: &Budget) -> Result<()> {

@@ -4,6 +4,8 @@ use byteview::ByteView;
 
 use super::Transaction;
 use crate::engine::Subject;
+use crate::item::Draft;
+use crate::value::RecordRef;
 use crate::{Container, Result};
 
 /// A point in a transaction. The default is its start.
@@ -31,6 +33,17 @@ impl Transaction {
     /// Vouches that the following bodies for this version of the container fit its layout already.
     pub fn trust_layout(&mut self, container: &Container) {
         self.trusted = Some((container.id, container.version));
+    }
+
+    /// Inserts into a staged container without looking. The caller vouches that the bodies fit its layout, and that no
+    /// key among them has been written or is being written.
+    pub fn load<'a>(&mut self, container: &Container, bodies: impl Iterator<Item = RecordRef<'a>>) -> Result<()> {
+        let container = self.catalog().current(container)?.clone();
+        assert!(container.staged && container.layout.is_some(), "only its maker can vouch for a container's keys");
+        let mut keyed = bodies.map(|body| Ok((container.key_of(body)?, body))).collect::<Result<Vec<_>>>()?;
+        // An engine takes neighbouring keys faster.
+        keyed.sort_unstable_by(|left, right| left.0.bytes().cmp(right.0.bytes()));
+        keyed.iter().try_for_each(|(key, body)| self.write(&container, key, None, Draft::of(*body)).map(drop))
     }
 
     pub fn savepoint(&mut self) -> Savepoint {
