@@ -34,6 +34,8 @@ pub enum Fault {
     TimedOut,
     TooLarge,
     Unavailable,
+    /// Nothing was written, and the same request may succeed later.
+    Busy,
     Throttled {
         retry_after: Duration,
     },
@@ -107,6 +109,7 @@ impl Error {
             Fault::TooLarge => (500, 1003, "GraphResourceLimitException"),
             Fault::Throttled { .. } => (500, 429, "RequestRateTooLargeException"),
             Fault::PartitionFull | Fault::WrongRegion => (500, 403, "ForbiddenException"),
+            Fault::Busy => (596, 503, "ServiceUnavailableException"),
             Fault::Unavailable | Fault::NeedsThread => (500, 500, "InternalServerErrorException"),
         };
         Status { code, cosmos_code, cosmos_exception }
@@ -132,15 +135,13 @@ impl From<orrery_core::Error> for Error {
             PartitionFull(_) => Fault::PartitionFull,
             Forbidden(_) => Fault::Unauthorized,
             WrongRegion { .. } => Fault::WrongRegion,
-            Overloaded(_) | RegionOffline => Fault::Unavailable,
+            Overloaded(_) | Unavailable(_) | RegionOffline => Fault::Busy,
             Throttled { retry_after } => {
                 let message = "Request rate is large. More request units may be needed, so no changes were made.";
                 return Error::new(Fault::Throttled { retry_after: *retry_after }, message);
             }
             Conflict => Fault::Conflict,
-            InvalidPosition | LogTrimmed | Cancelled | OutcomeUnknown | Unavailable(_) | Corrupt(_) => {
-                Fault::Unavailable
-            }
+            InvalidPosition | LogTrimmed | Cancelled | OutcomeUnknown | Corrupt(_) => Fault::Unavailable,
         };
         Error::new(fault, error.to_string())
     }

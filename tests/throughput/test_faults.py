@@ -15,7 +15,7 @@ CODES = {
         "unavailable": "OverloadedErrorMessage",
         "timeout": "WriteTimeout",
     },
-    Gremlin: {"throttle": 429, "unavailable": 500, "timeout": 1009},
+    Gremlin: {"throttle": 429, "unavailable": 503, "timeout": 1009},
     Table: {"throttle": 429, "unavailable": 503, "timeout": 500},
 }
 

@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -195,6 +196,7 @@ impl Committer {
         self.newest.log_bytes += log_bytes;
         self.newest.since.get_or_insert_with(Instant::now);
         self.room.spend(log_bytes);
+        self.disk.written_bytes.fetch_add(log_bytes as u64, Relaxed);
 
         let written = !batch.is_empty();
         let mode = match self.durability {

@@ -28,6 +28,8 @@ pub(super) struct Disk {
     pub database: Database,
     /// The stamp up to which index entries are in run files. Recovery needs the log from there on.
     pub watermark: AtomicU64,
+    /// By commits, since the reclaimer last looked.
+    pub written_bytes: AtomicU64,
     memory_bytes: u64,
     /// Last, so that the folder is held until fjall has let go of it.
     pub folder: Arc<Folder>,
@@ -66,7 +68,17 @@ impl Disk {
         if acknowledged.is_some_and(|acknowledged| last_commit < acknowledged) {
             return Err(witness::writes_are_missing());
         }
-        Ok(Disk { items, keys, log, meta, database, watermark: 0.into(), memory_bytes, folder })
+        Ok(Disk {
+            items,
+            keys,
+            log,
+            meta,
+            database,
+            watermark: 0.into(),
+            written_bytes: 0.into(),
+            memory_bytes,
+            folder,
+        })
     }
 
     pub fn keyspace(&self, space: Space) -> &Keyspace {

@@ -26,6 +26,10 @@ const INTERVAL: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(10);
 const REMOVAL_BATCH_KEYS: usize = 10_000;
 const LEAST_COMPACTED_BYTES: u64 = 1 << 20;
+/// Rewriting a keyspace holds up fjall's own compactions, and so in the end writes. A large one therefore waits for a
+/// round in which little was written. Until then those compactions remove what is dead, bit by bit.
+const LARGE_BYTES: u64 = 256 << 20;
+const QUIET_BYTES: u64 = 16 << 20;
 
 pub(super) enum Errand {
     CollectGarbage,
@@ -72,18 +76,19 @@ pub(super) struct Reclaimer {
     flags: Arc<Flags>,
     /// Up to where each log has been trimmed, so that the next trim need not walk over its tombstones.
     trimmed: foldhash::HashMap<(ContainerId, RangeId), u64>,
+    was_quiet: bool,
 }
 
 impl Reclaimer {
     pub fn start(shared: Arc<Shared>, disk: Arc<Disk>) -> Result<ReclaimerHandle> {
         let ((errands, queue), flags) = (channel(), Arc::<Flags>::default());
-        let reclaimer = Reclaimer { shared, disk, flags: flags.clone(), trimmed: Default::default() };
+        let reclaimer = Reclaimer { shared, disk, flags: flags.clone(), trimmed: Default::default(), was_quiet: false };
         let thread = thread::Builder::new().name("reclaimer".into()).spawn(move || reclaimer.run(&queue))?;
         Ok(ReclaimerHandle { errands, flags, thread })
     }
 
     fn run(mut self, errands: &Receiver<Errand>) {
-        let mut next_round = Instant::now();
+        let (mut next_round, mut is_first_round) = (Instant::now(), true);
         loop {
             let outcome = match errands.recv_timeout(next_round.saturating_duration_since(Instant::now())) {
                 Ok(Errand::CollectGarbage) => self.collect_garbage().and_then(|()| self.compact(false)),
@@ -93,6 +98,8 @@ impl Reclaimer {
                 }
                 Err(RecvTimeoutError::Timeout) => {
                     next_round = Instant::now() + INTERVAL;
+                    self.was_quiet = self.disk.written_bytes.swap(0, SeqCst) < QUIET_BYTES && !is_first_round;
+                    is_first_round = false;
                     self.round(false)
                 }
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -220,9 +227,11 @@ impl Reclaimer {
 
     /// Rewrites each keyspace in which a third of the values have been deleted. Its cost is repaid by the deletes.
     fn compact(&self, is_forced: bool) -> Result<()> {
+        let is_quiet = self.was_quiet && self.disk.written_bytes.load(SeqCst) < QUIET_BYTES;
+        let most_bytes = if is_quiet { u64::MAX } else { LARGE_BYTES };
         let is_much_of = |keyspace: &Keyspace, entries: u64| {
-            is_forced
-                || keyspace.disk_space() >= LEAST_COMPACTED_BYTES && entries * 4 >= keyspace.approximate_len() as u64
+            let is_convenient = (LEAST_COMPACTED_BYTES..most_bytes).contains(&keyspace.disk_space());
+            is_forced || is_convenient && entries * 4 >= keyspace.approximate_len() as u64
         };
         let large = [&self.disk.items, &self.disk.keys, &self.disk.log];
         // Tombstones can be counted only once they are in files.
