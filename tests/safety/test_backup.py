@@ -109,6 +109,10 @@ def test_a_restore_that_cannot_be_right_is_refused(start_server, tmp_path):
     orrery("compact", "--discard-history", server=server)
     assert "29 items in 1 containers" in orrery("backup", file, server=server)
 
+    assert "--overwrite" in orrery("backup", file, server=server, succeeds=False)
+    assert "does not exist" in orrery("backup", tmp_path / "absent/backup", server=server, succeeds=False)
+    assert "29 items" in orrery("backup", file, "--overwrite", server=server)
+
     def refusal(source, *flags, data=target):
         return orrery("restore", source, "--data", data, *flags, succeeds=False)
 

@@ -15,8 +15,11 @@ use crate::{Result, remote::RemoteOptions};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The file to write; an older one is replaced only once the new one is whole
+    /// The file to write
     file: PathBuf,
+    /// Replace the file if it exists, once the new one is whole
+    #[arg(long)]
+    overwrite: bool,
     /// Leave out the change log: the file is smaller, and cannot be restored to an earlier time
     #[arg(long)]
     no_history: bool,
@@ -29,12 +32,19 @@ struct Begun {
     id: String,
 }
 
-pub fn run(Options { file, no_history, remote }: Options) -> Result<()> {
+pub fn run(Options { file, overwrite, no_history, remote }: Options) -> Result<()> {
     let remote = remote.connect()?;
     let unwritable = |error: io::Error| format!("cannot write {}: {error}", file.display());
     let path = std::path::absolute(&file).map_err(unwritable)?;
     let folder = path.parent().filter(|_| !path.is_dir());
     let folder = folder.ok_or_else(|| format!("{} is a folder; name a file", file.display()))?;
+    if !folder.is_dir() {
+        return Err(format!("the folder {} does not exist", folder.display()));
+    }
+    // An earlier backup may be the only copy of a container that has since been dropped.
+    if !overwrite && path.exists() {
+        return Err(format!("{} exists; choose another name, or add --overwrite", file.display()));
+    }
     let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(|error| unwritable(error.kind().into()))?;
 
     let request = serde_json::json!({ "history": !no_history }).to_string();
@@ -48,7 +58,8 @@ pub fn run(Options { file, no_history, remote }: Options) -> Result<()> {
     }
     draft.as_file().sync_all().map_err(unwritable)?;
     let summary = verify(draft.path())?;
-    draft.persist(&path).map_err(|error| unwritable(error.error))?;
+    let named = if overwrite { draft.persist(&path) } else { draft.persist_noclobber(&path) };
+    named.map_err(|error| unwritable(error.error))?;
     if cfg!(unix) {
         File::open(folder).and_then(|folder| folder.sync_all()).map_err(unwritable)?;
     }

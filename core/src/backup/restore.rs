@@ -91,7 +91,10 @@ fn go_back(header: &mut Header, until: Stamp, notices: &mut Vec<String>) -> Resu
         return Err(Error::Invalid(format!("the backup ends at {}, before that time", header.time.time())));
     }
     for Container { database, name, .. } in header.containers.extract_if(.., |container| container.created > until) {
-        notices.push(format!("{database}/{name} is left out: it was created, or emptied, after that time"));
+        notices.push(format!(
+            "{database}/{name} is left out: its history begins after that time, when it was created, truncated or \
+             rewritten (as by SQL's ALTER TABLE); an earlier backup may have it"
+        ));
     }
     let is_unique = |index: &Index| index.uniqueness != Uniqueness::None;
     let mut doubtful = Vec::new();
