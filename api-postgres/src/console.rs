@@ -39,6 +39,7 @@ impl Language for PostgresAdapter {
             parameters: &[],
             reader: None,
             sequences: None,
+            drawn: None,
             is_serializable: false,
             memo: Default::default(),
         };

@@ -197,7 +197,7 @@ ALTER TABLE visits ADD COLUMN cost int NOT NULL DEFAULT 3, DROP COLUMN note
 ALTER TABLE visits ADD COLUMN other int NOT NULL
 ALTER TABLE visits ADD PRIMARY KEY (cost)
 SELECT * FROM visits
-SELECT column_name, data_type, is_nullable, character_maximum_length FROM information_schema.columns WHERE table_name = 'people' ORDER BY ordinal_position
+SELECT column_name, data_type, is_nullable, character_maximum_length, numeric_precision, numeric_scale FROM information_schema.columns WHERE table_name = 'people' ORDER BY ordinal_position
 TRUNCATE visits
 SELECT count(*) FROM visits
 DROP TABLE visits, nothing
@@ -256,4 +256,6 @@ SET server_version = 1
 SET my.own = 'value'
 SHOW my.own
 DEALLOCATE nothing
+SELECT pg_catalog.pg_namespace.nspname FROM pg_catalog.pg_namespace WHERE oid = 2200
+SELECT pg_advisory_unlock_all(); CLOSE ALL; UNLISTEN *; RESET ALL
 DISCARD ALL

@@ -24,6 +24,8 @@ OUTSIDE = {
     "SELECT date '9999-12-31' + 1": "9999",
     "SELECT ~ 5 + 1": "~",
     "SELECT * FROM pg_stat_activity": "pg_stat_activity",
+    "SELECT rolinherit FROM pg_roles": "rolinherit",
+    "SELECT ARRAY[1] @> ARRAY[1]": "@>",
     "WITH RECURSIVE r AS (SELECT 1) SELECT * FROM r": "RECURSIVE",
     "WITH d AS (DELETE FROM t RETURNING id) SELECT * FROM d": "write within a query",
     "EXPLAIN ANALYZE DELETE FROM t": "ANALYZE",

@@ -18,6 +18,7 @@ def test_what_a_block_sees(db, other, level, seen):
     other.execute("UPDATE t SET n = 5 WHERE id = 2")
     assert rows(db, "SELECT n FROM t") == [(1,), (seen,)]
     assert rows(other, "SELECT n FROM t") == [(0,), (5,)]
+    db.execute("ROLLBACK")
 
 
 def test_read_committed_applies_a_write_to_the_newer_row(db, other):

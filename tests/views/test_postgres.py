@@ -77,3 +77,17 @@ def test_a_container_is_its_keys_and_a_document(db, api):
     assert "Index Scan" in db.execute(f"EXPLAIN {by_age}").fetchone()[0]
     with pytest.raises(psycopg.errors.CheckViolation):
         db.execute(f"""INSERT INTO {home.name} VALUES ('cy', 'p', '{{"id": "other"}}')""")
+
+
+def test_returning_gives_the_document_as_stored(db, api):
+    home = api("sql").create()
+    insert = f"""INSERT INTO {home.name} (document) VALUES ('{{"id": "ann", "pk": "old"}}') RETURNING id, pk"""
+    assert db.execute(insert).fetchall() == [("ann", "old")]
+    moved = db.execute(f"UPDATE {home.name} SET pk = 'new' RETURNING document").fetchall()
+    assert moved == [({"id": "ann", "pk": "new"},)]
+
+
+def test_a_rewritten_table_keeps_its_scripts(db, people, api):
+    api("sql").container(people).scripts.create_user_defined_function({"id": "one", "body": "function () { return 1 }"})
+    db.execute(f"ALTER TABLE {people.name} ADD COLUMN height int; TRUNCATE {people.name}")
+    assert [found["id"] for found in api("sql").container(people).scripts.list_user_defined_functions()] == ["one"]

@@ -73,6 +73,26 @@ impl Sequences {
     }
 }
 
+/// The numbers that one statement has taken, so that it takes the same again if it is run again.
+#[derive(Default)]
+pub struct Drawn(Mutex<foldhash::HashMap<i64, (Vec<i64>, usize)>>);
+
+impl Drawn {
+    pub fn rewind(&self) {
+        self.0.lock().values_mut().for_each(|(_, used)| *used = 0);
+    }
+
+    pub fn next(&self, id: i64, draw: impl FnOnce() -> Result<i64>) -> Result<i64> {
+        let mut all = self.0.lock();
+        let (numbers, used) = all.entry(id).or_default();
+        if *used == numbers.len() {
+            numbers.push(draw()?);
+        }
+        *used += 1;
+        Ok(numbers[*used - 1])
+    }
+}
+
 /// Removes the counters that no table of the database has any longer, not even a staged one.
 pub fn forget_unused(catalog: &mut CatalogEdit<'_>, database: &str) -> orrery_core::Result<()> {
     let annotations = catalog.database(database).into_iter().flat_map(|database| database.annotations.keys());

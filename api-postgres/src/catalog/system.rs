@@ -10,7 +10,7 @@ use super::{Column, Layout, PUBLIC, Schema, Table, TableIndex};
 use crate::error::{Result, error};
 use crate::language::expression::Environment;
 use crate::language::parse::{self, quote};
-use crate::types::{Datum, Row, Type};
+use crate::types::{Datum, Modifier, Row, Type};
 
 pub const CATALOG: &str = "pg_catalog";
 pub const INFORMATION: &str = "information_schema";
@@ -180,13 +180,22 @@ static TABLES: &[SystemTable] = &[
         schema: INFORMATION,
         name: "columns",
         columns: "table_catalog:name table_schema:name table_name:name column_name:name ordinal_position:int4 \
-                  column_default:varchar is_nullable:varchar data_type:varchar character_maximum_length:int4 udt_name:name",
+                  column_default:varchar is_nullable:varchar data_type:varchar udt_name:name \
+                  character_maximum_length:int4 numeric_precision:int4 numeric_scale:int4",
         rows: |environment| {
             Ok(each_column(environment, |table, at, column @ Column { name, of, modifier, is_required, .. }| {
                 let (database, nullable) = (&*environment.schema.database, if *is_required { "NO" } else { "YES" });
                 let length = (*of == Type::Varchar && modifier.packed() > 0).then(|| modifier.packed() - 4);
                 let (name, default, of_name) = (name.as_str(), column.shown_default(table), of.to_string());
-                row![database, PUBLIC, table.name(), name, at + 1, default, nullable, of_name, length, of.name()]
+                let (precision, scale) = match (*of, *modifier) {
+                    (_, Modifier::Digits { precision, scale }) => (Some(precision.into()), Some(scale.into())),
+                    (Type::Float4, _) => (Some(24), None),
+                    (Type::Float8, _) => (Some(53), None),
+                    _ => of.is_integer().then(|| (i32::from(of.size()) * 8, 0)).unzip(),
+                };
+                let mut row = row![database, PUBLIC, table.name(), name, at + 1, default, nullable, of_name, of.name()];
+                row.0.extend(row![length, precision, scale].0);
+                row
             }))
         },
     },

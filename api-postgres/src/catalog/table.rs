@@ -145,7 +145,9 @@ impl Table {
                 (Layout::Table(definition), columns, key.clone(), key)
             }
             (None, Some(schema)) => {
-                let mut columns: Vec<Column> = schema.columns().map(Column::of_cells).collect();
+                // A static column is no part of a row's item.
+                let mut columns: Vec<Column> =
+                    schema.key_columns().chain(&schema.regular).map(Column::of_cells).collect();
                 let keys = schema.key_columns().count();
                 columns[..keys].iter_mut().for_each(|column| column.is_required = true);
                 let first_of_id = if schema.clustering.is_empty() { 0 } else { schema.partition.len() };

@@ -16,7 +16,7 @@ use transaction::Block;
 
 use crate::PostgresAdapter;
 use crate::catalog::Schema;
-use crate::catalog::sequence::Sequences;
+use crate::catalog::sequence::{Drawn, Sequences};
 use crate::error::{Error, Result, require};
 use crate::execute::write::{self, Written};
 use crate::language::check::{self, Command, Control, Plan};
@@ -80,6 +80,7 @@ impl Scene {
             parameters,
             reader: None,
             sequences: Some(sequences),
+            drawn: None,
             is_serializable: *is_serializable,
             memo: Mutex::default(),
         }
@@ -209,13 +210,16 @@ impl Session {
     async fn write(&mut self, write: &Write, request: Request<'_>, budget: &Budget, link: &mut Link) -> Result<Tag> {
         self.check_may_write(write.action.name())?;
         if request.prepared.plan.uses_sequences {
-            // A first try on the async worker would use up numbers if it were stopped.
+            // Taking numbers writes to the catalog, before the core has seen the caller.
             budget.caller().check_may_write()?;
-            budget.expect_long();
         }
         let (scene, context) = (self.scene(), self.context.clone());
-        let environment = scene.environment(request.parameters);
-        let run = |transaction: &mut Transaction| write::run(write, transaction, &environment, context.store.clock());
+        let drawn = Drawn::default();
+        let environment = Environment { drawn: Some(&drawn), ..scene.environment(request.parameters) };
+        let run = |transaction: &mut Transaction| {
+            drawn.rewind();
+            write::run(write, transaction, &environment, context.store.clock())
+        };
         let written: Written = self.in_transaction(budget, run).await?;
         for row in &written.returned {
             request.encoding.write(

@@ -304,7 +304,7 @@ impl Session {
                     "DEALLOCATE ALL"
                 }
             }
-            Control::Analyze => "ANALYZE",
+            Control::NothingToDo(tag) => tag,
         };
         Ok(Tag(tag, None))
     }

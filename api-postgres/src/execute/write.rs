@@ -59,14 +59,15 @@ pub fn run(
         Writer { table: &write.table, transaction, clock, frame: Frame::new(&environment), keys: Default::default() };
     let (mut written, is_join) =
         (Written::default(), !matches!(&write.source, Node::Project(input, _) if matches!(**input, Node::Scan(_))));
-    for row in rows {
+    for mut row in rows {
         memory.shrink(row.size_bytes());
         let affected = match &write.action {
-            Action::Insert(None) => writer.store(&row, None).map(|_| Some(row))?,
+            Action::Insert(None) => writer.store(&mut row.0, None).map(|_| Some(row))?,
             Action::Insert(Some(clause)) => writer.upsert(row, clause)?,
             _ if is_join && !writer.keys.insert(row[0].item().key_bytes().to_vec()) => None,
             Action::Update => {
-                writer.store(&row[1..=write.table.columns.len()], Some(row[0].item())).map(|_| Some(row))?
+                let (old, new) = row.0.split_at_mut(1);
+                writer.store(&mut new[..write.table.columns.len()], Some(old[0].item())).map(|_| Some(row))?
             }
             Action::Delete => {
                 writer.transaction.delete(&write.table.container, &row[0].item().key()).map(|_| Some(row))?
@@ -143,8 +144,8 @@ pub fn refusal(error: orrery_core::Error, table: &Table, row: &[Datum], environm
 }
 
 impl Writer<'_> {
-    /// Inserts the row, or puts it in place of `old`, whose key it need not keep.
-    fn store(&mut self, row: &[Datum], old: Option<&Item>) -> Result<Item> {
+    /// Inserts the row, or puts it in place of `old`, whose key it need not keep. It becomes the row as stored.
+    fn store(&mut self, row: &mut [Datum], old: Option<&Item>) -> Result<Item> {
         let (container, environment) = (&self.table.container, self.frame.environment);
         let (body, mut has_moved) = (checked_body(self.table, row, old, self.clock, environment)?, false);
         let mut stored = self.transaction.put_if(container, body.record(), |key, current| {
@@ -155,7 +156,11 @@ impl Writer<'_> {
             self.transaction.delete(container, &old.key())?;
             stored = self.transaction.insert(container, body.record());
         }
-        stored.map_err(|error| refusal(error, self.table, row, environment))
+        let item = stored.map_err(|error| refusal(error, self.table, row, environment))?;
+        if !self.table.is_native() {
+            row.swap_with_slice(&mut whole_row(self.table, item.body()).0);
+        }
+        Ok(item)
     }
 
     /// Gives the row that was inserted or updated, if any was.
@@ -173,7 +178,7 @@ impl Writer<'_> {
             }
             row = evaluate_all(&update.values[1..], &both, &self.frame)?;
         }
-        let item = self.store(&row, old.as_ref())?;
+        let item = self.store(&mut row.0, old.as_ref())?;
         self.keys.extend(clause.update.as_ref().map(|_| item.key_bytes().to_vec()));
         Ok(Some(row))
     }

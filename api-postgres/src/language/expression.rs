@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::functions::Invocation;
 use super::plan::Subquery;
 use crate::catalog::Schema;
-use crate::catalog::sequence::Sequences;
+use crate::catalog::sequence::{Drawn, Sequences};
 use crate::error::{Result, not_supported};
 use crate::execute::subquery::{self, Memo};
 use crate::settings::Settings;
@@ -27,6 +27,7 @@ pub struct Environment<'a> {
     pub parameters: &'a [Datum],
     pub reader: Option<&'a Reader>,
     pub sequences: Option<&'a Sequences>,
+    pub drawn: Option<&'a Drawn>,
     /// Whether all that is scanned must be unchanged at the commit.
     pub is_serializable: bool,
     pub memo: Mutex<Memo>,

@@ -1,5 +1,5 @@
 //! The small resources that live in their owner's annotations: a container's scripts, and a database's users and their
-//! permissions. Each is one annotation, named by its kind, its owner's rid and its number.
+//! permissions. Each is one annotation, named by its kind, its number, and unless it is a script its owner's rid.
 
 use orrery_core::Stamp;
 use orrery_core::catalog::Annotations;
@@ -103,7 +103,11 @@ impl Child {
 
 impl Family {
     fn prefix(&self) -> String {
-        format!("sql.{}/{}/", self.kind.segment(), self.owner)
+        match self.kind {
+            // A container gets a new rid when another API empties or rewrites it, and its scripts must stay.
+            Kind::Procedures | Kind::Triggers | Kind::Functions => format!("sql.{}/", self.kind.segment()),
+            _ => format!("sql.{}/{}/", self.kind.segment(), self.owner),
+        }
     }
 
     /// In the order of their creation.

@@ -7,6 +7,7 @@ use sqlparser::ast::{self, AccessExpr, BinaryOperator as Binary, Expr as Sql, In
 use super::coerce::{common_type, comparison_type};
 use super::{Checker, Typed};
 use crate::catalog::PUBLIC;
+use crate::catalog::system::{CATALOG, INFORMATION};
 use crate::error::{Result, bail, error, not_supported, require, unsupported};
 use crate::language::expression::{Comparison, Expr, Operation};
 use crate::language::parse::{self, too_complex};
@@ -117,7 +118,9 @@ impl Checker<'_> {
             [name] if is_bare && name == "default" => bail!(SYNTAX_ERROR, "DEFAULT is not allowed in this context"),
             [name] => self.column(None, name),
             [table, name] => self.column(Some(table), name),
-            [schema, table, name] if schema == PUBLIC => self.column(Some(table), name),
+            [schema, table, name] if [PUBLIC, CATALOG, INFORMATION].contains(&&**schema) => {
+                self.column(Some(table), name)
+            }
             names => unsupported!("the name {}", names.join(".")),
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Checker, Typed};
 use crate::catalog::Table;
-use crate::error::{Result, bail, require, unsupported};
+use crate::error::{Error, Result, bail, error, not_supported, require, unsupported};
 use crate::language::expression::Expr;
 use crate::language::plan::{Aggregate, Node, OutputColumn, Window};
 
@@ -176,7 +176,7 @@ impl Checker<'_> {
             let meaning = match (&found[..], qualifier) {
                 ([only], _) => only.meaning.clone(),
                 ([], Some(table)) if level.reachable(qualifier).next().is_some() => {
-                    bail!(UNDEFINED_COLUMN, "column {table}.{name} does not exist")
+                    return Err(self.no_column(&format!("{table}.{name}")));
                 }
                 ([], _) => continue,
                 _ => bail!(AMBIGUOUS_COLUMN, "column reference \"{name}\" is ambiguous"),
@@ -196,6 +196,16 @@ impl Checker<'_> {
         if self.levels.iter().any(|level| level.reachable(Some(name)).next().is_some()) {
             unsupported!("the whole row {name} as a value");
         }
-        bail!(UNDEFINED_COLUMN, "column \"{name}\" does not exist")
+        Err(self.no_column(&format!("\"{name}\"")))
+    }
+
+    /// The catalog's relations have only some of PostgreSQL's columns.
+    fn no_column(&self, name: &str) -> Error {
+        let is_catalog =
+            |relation: &Relation| matches!(&relation.input, Input::Rows(node, _) if matches!(**node, Node::System(_)));
+        match self.levels.iter().flat_map(|level| &level.relations).any(is_catalog) {
+            true => not_supported(&format!("the catalog column {name}")),
+            false => error!(UNDEFINED_COLUMN, "column {name} does not exist"),
+        }
     }
 }

@@ -33,8 +33,8 @@ pub enum Control {
     /// One prepared statement, or all.
     Deallocate(Option<String>),
     DiscardAll,
-    /// There are no statistics to gather.
-    Analyze,
+    /// With its command tag. There are no statistics to gather, cursors to close or channels to leave.
+    NothingToDo(&'static str),
 }
 
 fn modes(modes: &[TransactionMode]) -> Result<Modes> {
@@ -114,7 +114,9 @@ pub fn control(statement: &Statement) -> Result<Control> {
             Control::Deallocate(Some(parse::name(name)).filter(|own| own != "all" || name.quote_style.is_some()))
         }
         Statement::Discard { object_type: ast::DiscardObject::ALL } => Control::DiscardAll,
-        Statement::Analyze(_) => Control::Analyze,
+        Statement::Analyze(_) => Control::NothingToDo("ANALYZE"),
+        Statement::Close { cursor: ast::CloseCursor::All } => Control::NothingToDo("CLOSE CURSOR ALL"),
+        Statement::UNLISTEN { .. } => Control::NothingToDo("UNLISTEN"),
         other => unsupported!("the statement {other}"),
     })
 }

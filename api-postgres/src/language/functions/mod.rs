@@ -257,6 +257,9 @@ pub fn resolve(name: &str, given: &[Type]) -> Result<Invocation> {
     }
     keep_best(&mut candidates, |function| !function.parameters.contains(&Type::Any));
     let function = match candidates[..] {
+        [] if given.iter().any(|of| of.element().is_some()) => {
+            return Err(not_supported(&format!("the {kind} {}", signature(name, given))));
+        }
         [] => return Err(no_such(name, given)),
         [only] => only,
         _ => return Err(error!(AMBIGUOUS_FUNCTION, "{kind} {} is not unique", signature(name, given))),

@@ -12,7 +12,8 @@ pub(super) fn define(all: &mut Functions) {
     all.add("gen_random_uuid", &[], Uuid, |_| Ok(Datum::Uuid(uuid::Uuid::new_v4().into_bytes()))).volatile();
     all.add(NEXT_IN_SEQUENCE, &[Int8], Int8, |call| {
         let sequences = call.environment.sequences.ok_or_else(|| not_supported("a sequence in this place"))?;
-        Ok(sequences.next(&call.environment.schema.database, call[0].int())?.into())
+        let draw = || sequences.next(&call.environment.schema.database, call[0].int());
+        Ok(call.environment.drawn.map_or_else(draw, |drawn| drawn.next(call[0].int(), draw))?.into())
     })
     .volatile();
     // JDBC lists a key's columns with this: a record of each element, `x`, and its number, `n`.
@@ -44,6 +45,8 @@ pub(super) fn define(all: &mut Functions) {
         Ok(Datum::Array([CATALOG, PUBLIC][usize::from(!call[0].bool())..].iter().map(|name| (*name).into()).collect()))
     });
     add("pg_backend_pid", &[], Int4, |call| Ok(call.environment.settings.process_id.into()));
+    // Pools call it to clean a connection. No lock can have been taken.
+    add("pg_advisory_unlock_all", &[], Type::Void, |_| Ok("".into()));
     add("pg_is_in_recovery", &[], Bool, |_| Ok(false.into()));
     add("pg_encoding_to_char", &[Int4], Name, |call| Ok(if call[0].int() == 6 { "UTF8" } else { "" }.into()));
     add("pg_size_pretty", &[Int8], Text, |call| Ok(system::pretty_size(call[0].int()).into()));
