@@ -89,6 +89,7 @@ def test_regions_multiply_the_cost_and_rule_out_serverless(sample):
 
 
 def test_mistakes_are_named(sample, tmp_path):
+    assert "no item has" in run("estimate", sample, "--partition-key", "/nope", status=1).stderr
     assert "from 0 to" in run("estimate", sample, "--reads", "NaN", status=1).stderr
     (tmp_path / "policy.json").write_text('{"excludePaths": []}')
     assert "'excludePaths'" in run("estimate", sample, "--indexing-policy", tmp_path / "policy.json", status=1).stderr

@@ -50,6 +50,8 @@ REFUSED = {
     "same-names.csv": (CSV.replace("zip", "name"), "line 1: two columns are named 'name'"),
     "units.csv": ("id,weight,height\n,kg,cm\n1,2,3\n2,3,4\n", "line 2: this row has words"),
     "one-unit.csv": ("id,weight\n,kg\n1,2\n2,3\n", "line 2: this row has words"),
+    "no-header.csv": ("1,Ann,31\n2,Bob,45\n", "line 1: '1' looks like a value"),
+    "joined.csv": (CSV + "\ufeff" + CSV, "line 5: the column names come again"),
     "ambiguous.csv": ("id;weight\n1;1.234\n", "line 2: '1.234' in column 'weight' can be read in more than one way"),
     "typed.csv": ("id,age:int\n1,4\n2,old\n", "line 3: 'old' in column 'age' is not a whole number"),
     "fenced.csv": (f"```csv\n{CSV}```\n", "line 6: this is a Markdown code fence"),
@@ -90,6 +92,8 @@ def test_a_bad_file_gets_its_line_and_cause_and_makes_nothing(account, name, tmp
         ("id,weight\n1,½\n".encode("cp1252"), ["--encoding", "windows-1252"], "½"),
         ("group,size\nid,weight\n1,4\n", ["--header-line", "2"], 4),
         ("id,weight\n1,−4\n", [], -4),
+        ("id,weight\n1,1E5\n", [], "1E5"),
+        ("id,weight\n1,1E+05\n", [], 100000),
         ("id:weight\n1:4\n", ["--delimiter", ":"], 4),
         ("id,weight:int[]\n1,4;5\n", [], [4, 5]),
     ],
@@ -111,6 +115,10 @@ def test_what_only_looks_like_numbers_or_dates_stays_text_with_a_note(account, n
     content = "id,value\n" + "".join(f"{number},{cell}\n" for number, cell in enumerate(cells))
     assert note in account("import", save(tmp_path, "file.csv", content), name).stderr
     assert [item["value"] for item in account.items(name)] == cells
+
+
+def test_numbers_that_may_be_versions_get_a_note(account, name, tmp_path):
+    assert "1.10 on line 2" in account("import", save(tmp_path, "file.csv", "id,v\na,1.10\nb,1.1\n"), name).stderr
 
 
 def test_items_and_characters_may_straddle_the_readers_blocks(account, name, tmp_path):

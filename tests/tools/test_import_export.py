@@ -33,6 +33,17 @@ def test_an_export_imports_back_unchanged(account, name, tmp_path, seed, extensi
     assert by_id(account.items(f"{name}2")) == by_id(items)
 
 
+def test_an_item_may_equal_the_header(account, name):
+    account("import", "-", name, input=b'{"id": "id", "a": "a"}')
+    account("import", "-", f"{name}2", input=account("export", name, "--format", "csv").stdout.encode())
+    assert account.items(f"{name}2") == [{"id": "id", "a": "a"}]
+
+
+def test_a_connection_string_in_place_of_the_url_is_not_repeated(account, name):
+    message = Account(account.connection, account.key)("export", name, status=1).stderr
+    assert "--url takes" in message and account.key not in message
+
+
 def test_no_exported_cell_is_a_formula_in_any_locale(account, name, tmp_path):
     formulas = ["=1+1", "+1", "-1+1", "@SUM(A1)", "\t=1", "\r=1", " =1"]
     items = [{"id": text, text: text, "mixed": text} for text in formulas] + [{"id": "a;=1", "mixed": -5}]

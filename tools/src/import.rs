@@ -207,11 +207,20 @@ impl Import<'_> {
             imported.keyless += u64::from(container.key_paths.iter().any(|path| item.key_at(path).is_none()));
             Ok(loader.push(line, item))
         });
-        let writing = loader.flush().map_err(|refusal| input.explain(Stop::At(refusal.place, refusal.cause)));
+        let writing =
+            loader.flush().map_err(|refusal| input.explain(Stop::At(refusal.place, with_advice(refusal.cause))));
         let (tally, unbroken) = (loader.tally, loader.unbroken);
         writing.and(reading).map_err(|cause| Failure { cause, unbroken, written: tally.total() })?;
         Ok(Imported { tally, made_ids: ids.seen.values().sum(), ..imported })
     }
+}
+
+/// The id of a row is a typed literal, which nobody would guess.
+fn with_advice(cause: String) -> String {
+    if !cause.contains("agree with the key column") {
+        return cause;
+    }
+    format!("{cause}; load a CQL or SQL table with COPY in cqlsh or \\copy in psql, or write ids such as ~int(10)")
 }
 
 /// An id must be a string. A number becomes its digits.

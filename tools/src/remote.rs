@@ -42,6 +42,10 @@ pub struct Remote {
 
 impl RemoteOptions {
     pub fn connect(&self) -> Result<Remote> {
+        // Later messages show the URL, so one that may hold a key must go no further.
+        if !self.url.to_ascii_lowercase().starts_with("http") || self.url.contains([';', '=', '@', '#']) {
+            return Err("--url takes an endpoint alone, such as http://127.0.0.1:8081/; the key goes in --key".into());
+        }
         let kept = || std::fs::read_to_string(DEFAULT_KEY_FILE).map_err(|_| "give the account key with --key");
         let key = self.key.clone().map_or_else(kept, Ok)?.parse().map_err(|error| format!("--key: {error}"))?;
         let tls = TlsConfig::builder()

@@ -2,8 +2,9 @@
 
 use orrery_api_sql::planning::Filter;
 
+use super::Candidate;
 use super::key::{Key, Kind};
-use super::{Candidate, time};
+use super::time::{self, Order};
 use crate::item::{Item, Path, SYSTEM_PROPERTIES, is_number};
 
 const MAX_DEPTH: usize = 3;
@@ -57,10 +58,28 @@ pub struct Properties {
     positions: foldhash::HashMap<Path, usize>,
     /// The names in the first item.
     pub names: Vec<String>,
+    pub date_order: Order,
+    /// The order that some date leaves no doubt of.
+    proven_order: Option<Order>,
+    has_ambiguous_dates: bool,
 }
 
 impl Properties {
-    pub fn add(&mut self, item: &Item<'_>) {
+    pub fn of(items: &[String]) -> Properties {
+        let read = |date_order| {
+            let mut properties = Properties { date_order, ..Properties::default() };
+            items.iter().flat_map(|text| Item::parse(text)).for_each(|item| properties.add(&item));
+            properties
+        };
+        let first = read(Order::MonthFirst);
+        if first.proven_order == Some(Order::DayFirst) { read(Order::DayFirst) } else { first }
+    }
+
+    pub fn guesses_date_order(&self) -> bool {
+        self.has_ambiguous_dates && self.proven_order.is_none()
+    }
+
+    fn add(&mut self, item: &Item<'_>) {
         if self.items == 0 {
             self.names = item.own().map(|(name, _)| name.into()).collect();
         }
@@ -94,7 +113,11 @@ impl Properties {
         facts.numbers += u64::from(is_number(value));
         facts.fractions +=
             u64::from(is_number(value) && value.parse::<f64>().is_ok_and(|number| number.fract() != 0.0));
-        facts.times.extend(time::likely_seconds(value).map(|second| (self.items, second)));
+        let Some(second) = time::likely_seconds(value, self.date_order) else { return };
+        facts.times.push((self.items, second));
+        let shown = time::order_shown_by(value);
+        self.proven_order = self.proven_order.or(shown.flatten());
+        self.has_ambiguous_dates |= shown == Some(None);
     }
 
     pub fn facts(&self, path: &Path) -> Option<&Facts> {

@@ -137,9 +137,8 @@ impl Advisor {
         }
         // A bad time is reported now, while the caller knows its line.
         if let Some(path) = &self.given_time {
-            time::given_seconds(item.key_at(path).as_deref(), path)?;
+            time::given_seconds(item.key_at(path).as_deref(), path, time::Order::default())?;
         }
-        self.properties.add(item);
         self.head.push(item.text.into());
         self.head_bytes += item.text.len();
         if self.head.len() >= HEAD_ITEMS || self.head_bytes >= HEAD_BYTES {
@@ -149,7 +148,8 @@ impl Advisor {
         Ok(())
     }
 
-    fn start(&self) -> Result<(Survey, usize)> {
+    fn start(&mut self) -> Result<(Survey, usize)> {
+        self.properties = Properties::of(&self.head);
         let mut keys = self.given_keys.clone();
         if keys.is_empty() {
             keys = self.properties.single_keys(&self.queries);
@@ -169,7 +169,7 @@ impl Advisor {
 
     fn survey_head(&self, keys: Vec<Key>) -> Result<Survey> {
         let time = self.given_time.clone().or_else(|| self.properties.time());
-        let mut survey = Survey::new(keys, time, self.given_time.is_some());
+        let mut survey = Survey::new(keys, time, self.given_time.is_some(), self.properties.date_order);
         self.head.iter().try_for_each(|text| survey.add(&Item::parse(text)?))?;
         Ok(survey)
     }
@@ -224,7 +224,11 @@ impl Advisor {
             .then(|| "For reads the queries matter most, and none was given.".into());
         let few =
             (survey.items < FEW_ITEMS).then(|| format!("The advice rests on only {}.", count(survey.items, "item")));
-        [time, untimed, unqueried, few].into_iter().flatten().collect()
+        let order = self
+            .properties
+            .guesses_date_order()
+            .then(|| "Dates such as 01/02/2024 are read with the month first, since none shows the order.".into());
+        [time, order, untimed, unqueried, few].into_iter().flatten().collect()
     }
 }
 

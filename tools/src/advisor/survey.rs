@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::key::Key;
 use super::moments::Moments;
-use super::time;
+use super::time::{self, Order};
 use super::values::{Values, widen};
 use crate::Result;
 use crate::item::{Item, Path, SYSTEM_PROPERTIES, as_key, excerpt};
@@ -67,6 +67,7 @@ pub struct Survey {
     time: Option<(Path, usize)>,
     /// Whether a value there that is not a time is an error.
     insists_on_time: bool,
+    date_order: Order,
     pub keys: Vec<Measured>,
     pub moments: Moments,
     pub items: u64,
@@ -76,7 +77,7 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn new(keys: Vec<Key>, time: Option<Path>, insists_on_time: bool) -> Survey {
+    pub fn new(keys: Vec<Key>, time: Option<Path>, insists_on_time: bool, date_order: Order) -> Survey {
         let (mut wanted, mut slots) = (Wanted::default(), 0);
         let mut slot = |path: &Path| wanted.slot(&path.steps, &mut slots);
         let time = time.map(|path| (slot(&path), path)).map(|(slot, path)| (path, slot));
@@ -93,6 +94,7 @@ impl Survey {
             row: vec![0; keys.len()],
             time,
             insists_on_time,
+            date_order,
             moments: Moments::new(keys.len()),
             keys,
             items: 0,
@@ -136,7 +138,11 @@ impl Survey {
     fn second(&self, found: &[Option<Cow<'_, str>>]) -> Result<Option<i64>> {
         let Some((path, slot)) = &self.time else { return Ok(None) };
         let value = found[*slot].as_deref();
-        if self.insists_on_time { time::given_seconds(value, path) } else { Ok(value.and_then(time::seconds)) }
+        if self.insists_on_time {
+            time::given_seconds(value, path, self.date_order)
+        } else {
+            Ok(value.and_then(|value| time::seconds(value, self.date_order)))
+        }
     }
 }
 

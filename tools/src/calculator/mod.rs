@@ -243,6 +243,13 @@ impl Request {
     /// The index terms of the key are part of a write's price. So it matters how many paths it has, and little which.
     fn key_definition(&self) -> Result<Json> {
         let given: Vec<Path> = self.partition_key.iter().map(|path| path.parse()).collect::<Result<_>>()?;
+        for path in &given {
+            let is_in = |document: &Json| path.steps.iter().try_fold(document, |value, step| value.get(step)).is_some();
+            if *path != Path::id() && !self.documents.iter().any(is_in) {
+                let names = self.documents[0].as_object().into_iter().flat_map(|first| first.keys());
+                return Err(path.absence(names.map(String::as_str)));
+            }
+        }
         let is_fit = |(name, value): &(&String, &Json)| {
             *name != "id" && !name.starts_with('_') && (value.is_string() || value.is_i64())
         };

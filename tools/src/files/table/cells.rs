@@ -56,12 +56,16 @@ impl Number {
         !self.json.contains(['.', 'e', 'E'])
     }
 
-    /// Whether a 64-bit number keeps every digit.
+    /// Whether a 64-bit number keeps all that was meant.
     pub fn is_exact(&self) -> bool {
         if self.is_whole() {
             return self.json.parse::<i64>().is_ok();
         }
         let mantissa = self.json.split(['e', 'E']).next().unwrap_or_default();
+        // Programs write 1E+05. 1E5 is more likely to be a code.
+        if !self.has_fraction && !self.json[mantissa.len()..].contains(['+', '-']) {
+            return false;
+        }
         mantissa.trim_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit).count() <= MOST_DIGITS
     }
 }
@@ -96,6 +100,14 @@ impl Lookalike {
 
 pub fn boolean(text: &str) -> Option<&'static str> {
     ["true", "false"].into_iter().find(|name| name.eq_ignore_ascii_case(text))
+}
+
+/// Whether a cell is a number, a date or a truth value, which the name of a column seldom is.
+pub fn is_value(cell: &str) -> bool {
+    let is_iso_date =
+        cell.get(..10).is_some_and(|start| start.contains('-') && start.parse::<jiff::civil::Date>().is_ok());
+    let is_number = [Mark::Point, Mark::Comma].into_iter().any(|mark| Number::parse(cell, mark).is_some());
+    is_number || is_iso_date || boolean(cell).is_some() || Lookalike::of(cell) == Some(Lookalike::Date)
 }
 
 pub fn is_json(text: &str) -> bool {

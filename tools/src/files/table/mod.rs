@@ -84,7 +84,7 @@ impl Table {
         if !rows.read(&mut row)? {
             return Err(Stop::At(layout.header_line, "there is no row of column names".into()));
         }
-        let mut table = Table::headed(&row, layout, options)?;
+        let (mut table, header) = (Table::headed(&row, layout, options)?, row.clone());
         let mut profiles: Vec<_> = table.columns.iter().map(|_| Profile::default()).collect();
         let (mut first_row, mut next) = (None, Row::default());
         let mut has_row = rows.read(&mut row)?;
@@ -95,6 +95,10 @@ impl Table {
                 break;
             }
             table.check_width(&row)?;
+            if repeats(&row, &header) {
+                let cause = "the column names come again here, as when files are joined; remove this row";
+                return Err(Stop::At(row.line, cause.into()));
+            }
             first_row.get_or_insert_with(|| row.clone());
             for ((profile, column), cell) in profiles.iter_mut().zip(&table.columns).zip(row.cells()) {
                 if !matches!(column.kind, Some(Kind::Text | Kind::Json)) {
@@ -126,10 +130,19 @@ impl Table {
         if !columns[0].is_named {
             (columns[0].name, columns[0].is_named) = ("column1".into(), true);
         }
-        let has_graph_column = |name: &str| columns.iter().any(|column| column.name.eq_ignore_ascii_case(name));
-        let is_graph = columns[0].name != "id" && (has_graph_column("~id") || has_graph_column("~from"));
+        let has_column = |name: &str| columns.iter().any(|column| column.name.eq_ignore_ascii_case(name));
+        let is_graph = columns[0].name != "id" && (has_column("~id") || has_column("~from"));
         if options.format == Some(Format::Graph) && !is_graph {
             return fault("a graph's table has the column ~id, or ~from and ~to".into());
+        }
+        let is_header = is_graph || options.header_line.is_some() || has_column("id");
+        if let Some(value) = header.cells().find(|cell| !is_header && cells::is_value(cell)) {
+            return fault(format!(
+                "'{}' looks like a value, so this row does not seem to name the columns; add a row of names above it, \
+                 or give --header-line {} if it does",
+                excerpt(value),
+                header.line
+            ));
         }
         let text_columns: &[&str] = if is_graph { &GRAPH_COLUMNS } else { &["id"] };
         for name in text_columns {
@@ -228,4 +241,10 @@ fn check_first_row(row: &Row, profiles: &[Profile]) -> Result<(), Stop> {
          give --header-line {line} if it names the columns"
     );
     Err(Stop::At(line, cause))
+}
+
+/// An export puts quotes round the cells of an item that equals the header. Each joined file may bring a byte-order mark.
+fn repeats(row: &Row, header: &Row) -> bool {
+    let cells = row.cells().map(|cell| cell.trim_start_matches('\u{feff}'));
+    row.starts_with_quote == header.starts_with_quote && cells.eq(header.cells())
 }

@@ -25,6 +25,9 @@ struct Reading {
     sum: f64,
     has_fraction: bool,
     grouped: Example,
+    /// A number such as 1.10, and whether there is one such as 1.1: together they may be versions.
+    padded: Example,
+    has_one_decimal: bool,
     misfit: Example,
 }
 
@@ -66,6 +69,11 @@ impl Profile {
             reading.numbers += 1;
             reading.sum += number.json.parse().unwrap_or(0.0);
             reading.has_fraction |= number.has_fraction;
+            match number.json.split_once('.').map(|(_, decimals)| decimals.as_bytes()) {
+                Some([_]) => reading.has_one_decimal = true,
+                Some([_, b'0']) => keep(&mut reading.padded),
+                _ => {}
+            }
             if number.is_grouped {
                 keep(&mut reading.grouped);
             }
@@ -120,6 +128,10 @@ impl Profile {
                  to keep it as text, head it {name}:string"
             )
         });
+        let padded = self.reading(mark).padded.as_ref().filter(|_| self.reading(mark).has_one_decimal);
+        let note = note.or(padded.map(|(line, cell)| {
+            format!("column '{name}' is read as numbers, so {cell} on line {line} loses its last zero; to keep it as text, head it {name}:string")
+        }));
         Ok(Verdict { kind: Kind::Number, mark, note })
     }
 

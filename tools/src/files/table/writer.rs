@@ -115,7 +115,8 @@ impl TableWriter {
 
     pub fn finish(self, out: &mut dyn Write) -> io::Result<()> {
         let heading = |(at, column): (usize, &Found)| column.heading(self.headings, at < self.leading.len()).into();
-        write_row(&self.columns.iter().enumerate().map(heading).collect::<Vec<_>>(), out)?;
+        let header: Vec<Cow<'_, str>> = self.columns.iter().enumerate().map(heading).collect();
+        write_row(&header, false, out)?;
         let mut items = self.items.into_inner()?;
         items.rewind()?;
         for text in BufReader::new(items).split(0) {
@@ -125,18 +126,18 @@ impl TableWriter {
                 let position = self.positions[name];
                 cells[position] = cell(value, self.columns[position].kind.unwrap_or(Kind::Text));
             }
-            write_row(&cells, out)?;
+            write_row(&cells, cells == header, out)?;
         }
         Ok(())
     }
 }
 
 /// Quotes also go round the separators of other locales, where the rest of a cell would become a cell of its own.
-fn write_row(cells: &[Cow<'_, str>], out: &mut dyn Write) -> io::Result<()> {
+fn write_row(cells: &[Cow<'_, str>], quotes_all: bool, out: &mut dyn Write) -> io::Result<()> {
     for (at, cell) in cells.iter().enumerate() {
         out.write_all(if at == 0 { b"" } else { b"," })?;
         let is_plain = !cell.contains([',', '"', '\r', '\n', ';', '\t', '|', '`']) && cell.trim() == cell;
-        if is_plain && !is_totals_label(cell) {
+        if is_plain && !quotes_all && !is_totals_label(cell) {
             out.write_all(cell.as_bytes())?;
         } else {
             write!(out, "\"{}\"", cell.replace('"', "\"\""))?;
