@@ -18,6 +18,7 @@ from pathlib import Path
 from .ports import PATIENCE_SECONDS, free_port
 
 INSTALLED = Path(sys.prefix) / "postgres"
+ENGINE = os.environ.get("ORRERY_TEST_ENGINE", "embedded")
 IS_ROOT = os.geteuid() == 0
 
 
@@ -65,6 +66,8 @@ class Postgres:
         self.owner = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []} if IS_ROOT else {}
         self.folder = Path(tempfile.mkdtemp(prefix="orrery-postgres-"))
         self.give(self.folder)
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
+        self.launch = {"cwd": self.folder, "env": inherited | {"HOME": str(self.folder)}} | self.owner
         self.data, self.port, self.process = self.folder / "data", free_port(), None
         self.names = (f"test{number}" for number in itertools.count())
         defaults = {"fsync": "off", "max_connections": 300, "shared_buffers": "64MB"}
@@ -97,7 +100,7 @@ class Postgres:
 
     def run(self, name, *arguments):
         done = subprocess.run(
-            [program(name), *arguments], cwd=self.folder, capture_output=True, text=True, **self.owner
+            [program(name), *arguments], capture_output=True, text=True, **self.launch
         )
         if done.returncode != 0:
             raise RuntimeError(f"{name} failed:\n{done.stdout}{done.stderr}")
@@ -120,11 +123,9 @@ class Postgres:
         settings = self.settings | {"port": self.port, "listen_addresses": "127.0.0.1", "unix_socket_directories": ""}
         command = [program("postgres"), "-D", self.data, *(f"--{name}={value}" for name, value in settings.items())]
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while time.monotonic() < deadline:
-            # After a kill it refuses to start until the last of its old processes is gone.
-            if self.process is None or self.process.poll() is not None:
-                with open(self.folder / "output.log", "a") as log:
-                    self.process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log, **self.owner)
+        with open(self.folder / "output.log", "a") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, **self.launch)
+        while self.process.poll() is None and time.monotonic() < deadline:
             time.sleep(0.05)
             with contextlib.suppress(RuntimeError):
                 self.sql("SELECT")
@@ -153,26 +154,33 @@ class Postgres:
         shutil.rmtree(self.folder)
 
 
-def citus_cluster():
-    """A coordinator and two workers, for the caller to close."""
-    settings = {
-        "shared_preload_libraries": "citus",
-        "wal_level": "logical",
-        "citus.enable_statistics_collection": "off",
-    }
-    coordinator, *workers = servers = [Postgres(settings) for _ in range(3)]
-    for server in servers:
-        server.sql("CREATE EXTENSION citus")
-    coordinator.sql(f"SELECT citus_set_coordinator_host('127.0.0.1', {coordinator.port})")
-    for worker in workers:
-        coordinator.sql(f"SELECT citus_add_node('127.0.0.1', {worker.port})")
-    return servers
+class Citus(Postgres):
+    """A coordinator with two `workers`. Citus must be installed beside PostgreSQL's programs."""
+
+    def __init__(self):
+        settings = {"shared_preload_libraries": "citus", "citus.enable_statistics_collection": "off"}
+        settings |= {"wal_level": "logical", "max_worker_processes": 64}
+        super().__init__(settings)
+        self.workers = [Postgres(settings) for _ in range(2)]
+
+    def create_database(self):
+        for server in [*self.workers, self]:
+            url = Postgres.create_database(server)
+            server.sql("CREATE EXTENSION citus", url)
+        self.sql(f"SELECT citus_set_coordinator_host('127.0.0.1', {self.port})", url)
+        for worker in self.workers:
+            self.sql(f"SELECT citus_add_node('127.0.0.1', {worker.port})", url)
+        return url
+
+    def close(self):
+        for server in [*self.workers, self]:
+            Postgres.close(server)
 
 
 @functools.cache
 def shared():
     """One PostgreSQL for the whole run."""
-    postgres = Postgres()
+    postgres = Citus() if ENGINE == "citus" else Postgres()
     atexit.register(postgres.close)
     return postgres
 

@@ -9,14 +9,13 @@ import time
 from pathlib import Path
 
 from .ports import PATIENCE_SECONDS
-from .postgres import database_for
+from .postgres import ENGINE, database_for
 
 # Microsoft publishes these for its Cosmos DB emulator and for Azurite.
 EMULATOR_KEY = "C2y6yDjf5/R+ob0N8A7Cgv30VRDJIWEHLM+4QDU5DE2nQ9nDuVTqobD4b8mGGyPMbIZnqyMsEcaGQy67XIw/Jw=="
 AZURITE_KEY = "Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw=="
 WRONG_KEY = base64.b64encode(b"wrong" * 12).decode()
 
-ON_POSTGRES = os.environ.get("ORRERY_TEST_ENGINE") == "postgres"
 APIS = ["sql", "mongo", "cassandra", "gremlin", "table", "postgres"]
 
 
@@ -28,7 +27,7 @@ class Server:
     """A server on free ports, with its data in `folder` unless `flags` hold --ephemeral.
 
     `ready` is the ready file: `server.ready["mongo"]` is a URI, for example.
-    With ORRERY_TEST_ENGINE=postgres its data is in a database of its own, unless it is to be `embedded`.
+    With ORRERY_TEST_ENGINE=postgres or citus its data is in a database of its own, unless it is to be `embedded`.
     """
 
     host = "127.0.0.1"
@@ -38,7 +37,7 @@ class Server:
         self.data = self.folder / "data"
         self.ready_file = self.folder / "ready.json"
         self.flags = [str(flag) for flag in flags]
-        if ON_POSTGRES and not embedded and "--engine" not in self.flags:
+        if ENGINE != "embedded" and not embedded and "--engine" not in self.flags:
             data = self.flags[self.flags.index("--data") + 1] if "--data" in self.flags else str(self.data)
             self.flags = [flag for flag in self.flags if flag != "--ephemeral"] + ["--engine", database_for(data)]
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("ORRERY_")}
