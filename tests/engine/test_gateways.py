@@ -9,10 +9,10 @@ from cassandra.auth import PlainTextAuthProvider
 from cassandra.cluster import Cluster
 from pymongo.errors import DuplicateKeyError
 
-from engine.load import ITEMS, Load, create, create_container, eventually, in_parallel, read, rest
+from engine.load import ITEMS, Feed, Load, create, create_container, eventually, in_parallel, read, rest
 from harness.ports import PATIENCE_SECONDS
 from harness.postgres import Postgres
-from mongo.clients import connect
+from mongo.clients import connect, refused
 from sql.rest import key
 
 CLIENTS = 32
@@ -124,6 +124,26 @@ def test_a_cursor_outlives_the_collection_of_old_versions(postgres, database, ga
     next(cursor)
     theirs.c.delete_many({})
     assert [found["round"] for found in cursor] == [1] * 199
+
+
+def test_a_duplicate_after_a_run_of_new_items_is_found(databases):
+    databases[0].c.insert_one({"_id": 20, "first": True})
+    with refused(11000):
+        databases[1].c.insert_many([{"_id": number} for number in range(30)], ordered=False)
+    assert databases[0].c.count_documents({}) == 30
+    assert list(databases[0].c.find({"_id": {"$in": [*range(-10, 0), 20]}})) == [{"_id": 20, "first": True}]
+
+
+def test_compaction_trims_the_log_and_keeps_its_count(postgres, database, start_server):
+    gateway = start_server("--engine", database)
+    create_container(gateway)
+    client = rest(gateway)
+    for number in range(5):
+        create(client, str(number)).raise_for_status()
+    client.expect("POST", "_explorer/api/compact", {"discardHistory": True}, {"authorization": f"Bearer {gateway.key}"})
+    create(client, "later").raise_for_status()
+    assert postgres.sql("SELECT lsn, items FROM orrery.log ORDER BY lsn", database).split() == ["5|5", "6|6"]
+    assert Feed(client).catch_up(client) == [*"01234", "later"]
 
 
 def test_keys_that_are_too_long_for_an_index_keep_their_order(gateways):

@@ -99,9 +99,7 @@ class Postgres:
             os.chown(path, self.owner["user"], self.owner["group"])
 
     def run(self, name, *arguments):
-        done = subprocess.run(
-            [program(name), *arguments], capture_output=True, text=True, **self.launch
-        )
+        done = subprocess.run([program(name), *arguments], capture_output=True, text=True, **self.launch)
         if done.returncode != 0:
             raise RuntimeError(f"{name} failed:\n{done.stdout}{done.stderr}")
         return done.stdout
@@ -148,6 +146,13 @@ class Postgres:
 
     def promote(self):
         self.sql("SELECT pg_promote()")
+
+    def follow(self, primary):
+        """Starts again, after a clean stop, as a standby of `primary`."""
+        (self.data / "standby.signal").touch()
+        self.give(self.data / "standby.signal")
+        self.settings["primary_conninfo"] = primary.url()
+        return self.start()
 
     def close(self):
         self.kill()

@@ -98,6 +98,9 @@ pub trait Engine: Send + Sync {
 pub trait Snapshot: Any + Send + Sync {
     fn catalog(&self) -> &Arc<Catalog>;
 
+    /// Promises that [`Snapshot::holds`] will be asked before anything comes of the reads. Until then it may guess.
+    fn put_on_trial(&self) {}
+
     /// An engine may save round trips by fixing a snapshot's parts as they are read. This tells whether all that was
     /// read fits together; if not, the work is done again. If it `commits`, its conditions will be checked as well.
     fn holds(&self, _commits: bool) -> bool {

@@ -33,6 +33,7 @@ impl Store {
         budget: &Budget,
         work: &mut impl FnMut(&Reader) -> Result<T, E>,
     ) -> Result<T, E> {
+        snapshot.put_on_trial();
         let (mut reader, usage) = (Reader::new(snapshot, self.clock().now(), budget.clone()), budget.usage());
         loop {
             let result = work(&reader);

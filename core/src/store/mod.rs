@@ -183,6 +183,7 @@ impl Store {
                     None => Transaction::begin(&self.0.engine, budget, is_exact)?,
                 };
                 turn.iter().flat_map(|turn| turn.ahead()).try_for_each(|ahead| transaction.read_ahead(ahead))?;
+                transaction.snapshot.put_on_trial();
                 let result = work(&mut transaction);
                 let unwritten = Committed { time: Stamp::at(transaction.now()), ..Committed::default() };
                 let holds = transaction.holds(result.is_ok());

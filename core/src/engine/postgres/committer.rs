@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -33,6 +34,8 @@ const ALTER: &str = "SELECT orrery.alter_catalog($1, $2, $3, $4, $5, $6, $7, $8,
 pub(super) struct Committer {
     queue: Mutex<Queue>,
     drained: Notify,
+    /// How many commits this gateway has made.
+    pub count: AtomicU64,
 }
 
 #[derive(Default)]
@@ -255,6 +258,7 @@ impl Shared {
 
     async fn acknowledge(self: &Arc<Self>, job: Job, time: Stamp, lsns: &[i64], definitions: &Definitions) {
         self.clock.observe(time);
+        self.committer.count.fetch_add(1, Relaxed);
         self.caches.note_commit(&job.commit, definitions.generation());
         let positions =
             job.plan.ranges.iter().zip(lsns).map(|((container, range), lsn)| (*container, *range, *lsn as u64));

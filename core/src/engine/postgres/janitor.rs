@@ -58,7 +58,7 @@ const OLD_RECEIPTS: &str = delete_some!("entry", "key", "key >= $2 AND key < $3 
 
 impl Shared {
     pub(super) async fn tidy(self: Arc<Self>) {
-        let mut trimmed = Instant::now();
+        let (mut trimmed, mut last_failure) = (Instant::now(), None);
         loop {
             tokio::time::sleep(ERA).await;
             if !self.presence.leads() {
@@ -69,8 +69,10 @@ impl Shared {
                 outcome = outcome.and(self.trim().await);
                 trimmed = Instant::now();
             }
-            if let Err(error) = outcome {
-                tracing::debug!("the store's upkeep failed, and will be tried again: {error}");
+            if let Err(error) = outcome
+                && last_failure.replace(error.clone()).as_ref() != Some(&error)
+            {
+                tracing::warn!("the store's upkeep failed, and will be tried again: {error}");
             }
         }
     }

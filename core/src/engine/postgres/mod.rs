@@ -5,7 +5,7 @@
 //! So a shard's commits are ordered and its logs have no gaps, and commits to other shards run beside them.
 //!
 //! Rows are versioned by those times, and not by PostgreSQL's own snapshots, which would hold a connection for as long
-//! as a cursor lives and cannot span servers. A [`snapshot`] is only a time for each shard, and every read is a
+//! as a cursor lives and cannot span servers. A snapshot ([`view`]) is only a time for each shard, and every read is a
 //! statement by itself, on any connection and on a [`standby`] too. The [`janitor`] removes the versions that no
 //! gateway can still need ([`presence`]).
 
@@ -21,6 +21,7 @@ mod scan;
 mod setup;
 mod snapshot;
 mod standby;
+mod view;
 
 use std::sync::Arc;
 
@@ -32,11 +33,11 @@ use database::{Address, Database};
 use definitions::Definitions;
 use presence::{Eras, Presence};
 use setup::Layout;
-use snapshot::View;
 use standby::Standby;
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
+use view::View;
 
 use super::{Commit, Engine, Outcome, Pending, Snapshot, Standbys};
 use crate::{Catalog, Clock, Error, Result, RuleCompiler, Stamp};

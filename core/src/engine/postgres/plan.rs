@@ -10,7 +10,7 @@ use tokio_postgres::types::{IsNull, Kind, ToSql, Type, to_sql_checked};
 use super::definitions::{Alteration, Definitions, to_json};
 use super::layout::{self, ENTRY, KEPT_KEY_BYTES, Shard};
 use super::setup::Layout;
-use super::snapshot::View;
+use super::view::View;
 use crate::catalog::{Container, ContainerId, Order};
 use crate::engine::{Change, Commit, Condition, Subject, SubjectKind};
 use crate::index::Entries;

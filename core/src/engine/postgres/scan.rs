@@ -7,7 +7,7 @@ use byteview::ByteView;
 use tokio_postgres::Row;
 
 use super::layout::{self, DIGEST_BYTES, KEPT_KEY_BYTES, Shard};
-use super::snapshot::View;
+use super::view::View;
 use crate::engine::{LogEntry, Scan};
 use crate::index::Entry;
 use crate::{Item, Result, Stamp};

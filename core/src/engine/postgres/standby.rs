@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -10,7 +11,7 @@ use parking_lot::Mutex;
 use super::database::{Address, Database};
 use super::definitions::Definitions;
 use super::presence::{Eras, POLL_PAUSE, TRUSTED};
-use super::snapshot::View;
+use super::view::View;
 use super::{Postgres, Server, Shared};
 use crate::engine::{Lag, Pending, Snapshot, Standbys};
 use crate::{Error, Result};
@@ -54,13 +55,15 @@ struct Seen {
     targets: VecDeque<(Instant, Progress)>,
     had_everything: Instant,
     versions_behind: u64,
+    /// How many commits this gateway had made when that was measured.
+    own_commits: u64,
 }
 
 impl Standby {
     pub fn new(region: &str, address: &Address) -> Standby {
         let server = Arc::new(Server { database: Database::new(address, ""), eras: Eras::new() });
         let (progress, targets, had_everything) = (Progress(Vec::new()), VecDeque::new(), Instant::now());
-        let seen = Seen { answered: None, progress, targets, had_everything, versions_behind: 0 };
+        let seen = Seen { answered: None, progress, targets, had_everything, versions_behind: 0, own_commits: 0 };
         Standby { region: region.into(), server, seen: Mutex::new(seen), definitions: Mutex::default() }
     }
 
@@ -77,7 +80,7 @@ impl Standby {
     }
 
     pub async fn poll(&self, shared: &Shared) -> Result<()> {
-        let asked = Instant::now();
+        let (asked, own_commits) = (Instant::now(), shared.committer.count.load(Relaxed));
         let target = Progress::read(&shared.primary.database).await.ok();
         let own = self.read_progress(shared).await;
         let seen = &mut *self.seen.lock();
@@ -86,7 +89,7 @@ impl Standby {
             (seen.answered, seen.progress) = (Some(asked), progress);
         });
         if let Some((target, _)) = target {
-            seen.versions_behind = seen.progress.commits_behind(&target);
+            (seen.versions_behind, seen.own_commits) = (seen.progress.commits_behind(&target), own_commits);
             seen.targets.truncate(MAX_TARGETS);
             seen.targets.push_back((asked, target));
         }
@@ -152,8 +155,10 @@ impl Standbys for Postgres {
     fn lag(&self, region: &str) -> Lag {
         let Ok(standby) = self.standby(region) else { return Lag::default() };
         let seen = standby.seen.lock();
-        let time = if seen.targets.is_empty() { Duration::ZERO } else { seen.had_everything.elapsed() };
-        Lag { versions: seen.versions_behind, time }
+        // What this gateway has committed since the last poll may not have arrived either.
+        let unseen = self.shared.committer.count.load(Relaxed) - seen.own_commits;
+        let time = if seen.targets.is_empty() && unseen == 0 { Duration::ZERO } else { seen.had_everything.elapsed() };
+        Lag { versions: seen.versions_behind + unseen, time }
     }
 
     fn catch_up(&self, region: &str) -> Pending<Result<()>> {
