@@ -147,13 +147,6 @@ class Postgres:
     def promote(self):
         self.sql("SELECT pg_promote()")
 
-    def follow(self, primary):
-        """Starts again, after a clean stop, as a standby of `primary`."""
-        (self.data / "standby.signal").touch()
-        self.give(self.data / "standby.signal")
-        self.settings["primary_conninfo"] = primary.url()
-        return self.start()
-
     def close(self):
         self.kill()
         shutil.rmtree(self.folder)

@@ -2,6 +2,7 @@
 
 from engine.load import ITEMS, Feed, Load, create, create_container, eventually, read, rest
 from harness.postgres import Postgres
+from regions.account import Account
 
 
 def either(primary, standby):
@@ -45,3 +46,18 @@ def test_the_feed_skips_nothing_after_commits_were_lost(start_server):
             create(client, f"new{number}", size=1).raise_for_status()
         assert feed.catch_up(client)[105:] == [f"new{number}" for number in range(5)]
         assert client.query(ITEMS, total) == [105]
+
+
+def test_a_standby_uses_no_index_that_has_not_reached_it(start_server):
+    with Postgres() as primary, primary.standby() as standby:
+        flags = ["--engine", primary.url(), "--regions", "West,East", f"--standby=East={standby.url()}"]
+        account = Account(start_server(*flags))
+        create_container(account.server, indexingPolicy={"indexingMode": "none"})
+        create(account.rest, "only", size=1).raise_for_status()
+        far, query = account.client("East"), "SELECT VALUE c.id FROM c WHERE c.size = 1"
+        eventually(lambda: read(far, "only").ok)
+        account.set_state("paused", "East")
+        definition = account.rest.expect("GET", ITEMS) | {"indexingPolicy": {"indexingMode": "consistent"}}
+        account.rest.expect("PUT", ITEMS, definition)
+        eventually(lambda: "Building" not in primary.sql("SELECT encode(body, 'escape') FROM orrery.catalog"))
+        assert far.query(ITEMS, query) == ["only"]
