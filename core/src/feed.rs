@@ -43,6 +43,11 @@ impl Reader {
         Ok(self.stats(container)?.head(range))
     }
 
+    /// A log number that an item which was read has reached: the range's last, where that costs no round trip.
+    pub fn head_with(&self, container: &Container, range: &HashRange, item: &Item) -> Result<u64> {
+        Ok(self.snapshot.recent_stats(self.catalog().current(container)?)?.head(range).max(item.lsn()))
+    }
+
     /// The form in which a log number is given to clients. Until the first failover it is the number itself.
     pub fn position_of(&self, lsn: u64) -> u64 {
         (self.snapshot.forks().len() as u64) << GENERATION_SHIFT | lsn

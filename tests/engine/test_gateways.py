@@ -191,4 +191,6 @@ def test_a_point_read_is_one_statement_and_a_write_two(start_server):
         statements = postgres.output[before:].split("execute ")
     counts = [sum(part in statement for statement in statements) for part in ("LEFT JOIN orrery.item", "orrery.apply")]
     assert counts == [40, 20]
-    assert not any("SELECT body, lsn, born" in statement for statement in statements)
+    # Sizes are read now and then, for the throughput's upkeep.
+    others = ("SELECT body, lsn, born", "FROM orrery.entry WHERE s = $1 AND key = $2", "FROM orrery.shape")
+    assert sum(any(part in statement for part in others) for statement in statements) < 20

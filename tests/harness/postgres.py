@@ -23,7 +23,7 @@ IS_ROOT = os.geteuid() == 0
 
 
 def find_programs():
-    """PostgreSQL 15 comes first: it is the oldest that the engine takes, and the one that the PostgreSQL API follows."""
+    """PostgreSQL 15 comes first: it is the oldest that the engine takes, and the one that the API follows."""
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: path.parent.name != "15")
     on_path = [Path(found).resolve().parent for found in [shutil.which("initdb")] if found]
     return next((path for path in [INSTALLED / "bin", *debian, *on_path] if (path / "initdb").exists()), None)

@@ -4,11 +4,11 @@ import sys
 import pytest
 
 from harness import Server
-from harness.server import ON_POSTGRES
+from harness.postgres import ENGINE
 
 from .disk import Disk, build_library
 
-if ON_POSTGRES:
+if ENGINE != "embedded":
     # These are about the embedded engine's files.
     collect_ignore = [f"test_{name}.py" for name in ["access", "backup", "crashes", "damage", "disk", "kept_folder"]]
 

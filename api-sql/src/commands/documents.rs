@@ -110,7 +110,11 @@ async fn read(call: &Call<'_>, target: &Target) -> Result<Reply> {
         let outcome = operation.read(reader, collection, name)?;
         let range = collection.container.range_of(outcome.item.hash());
         let mut reply = show(collection, &outcome, outcome.shows_item());
-        call.set_session(&mut reply, collection, &[(range.id, reader.head(&collection.container, range)?)]);
+        call.set_session(
+            &mut reply,
+            collection,
+            &[(range.id, reader.head_with(&collection.container, range, &outcome.item)?)],
+        );
         Ok(reply)
     });
     reading.await

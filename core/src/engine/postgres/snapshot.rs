@@ -137,7 +137,8 @@ impl Snapshot for View {
 
     fn recent_stats(&self, container: &Container) -> Result<Arc<Stats>> {
         let recent = self.shared.caches.container(self.definitions.generation(), container.id).lock().recent_stats();
-        recent.map_or_else(|| self.stats(container), Ok)
+        // The primary's would be ahead of a standby.
+        recent.filter(|_| self.is_on_primary()).map_or_else(|| self.stats(container), Ok)
     }
 
     fn get(&self, container: &Container, key: &Key) -> Result<Option<Item>> {
