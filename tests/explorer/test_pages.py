@@ -206,3 +206,49 @@ def test_the_page_stays_signed_in_when_it_regenerates_its_own_key(start_server, 
     press(page, "Save")
     expect(page.get_by_text("Only these addresses may connect.")).to_be_visible()
     assert manage(server, "GET", "allowed-addresses", key=key).json()["addresses"] == ["10.0.0.0/8"]
+
+
+def test_regions_fail_over_and_take_writes_everywhere(start_server, page, manage):
+    server = start_server("--ephemeral", "--regions", "West US,North Europe")
+    page.goto(server.ready["explorer"])
+    page.get_by_role("link", name="Regions").click()
+    dialog = page.get_by_role("dialog")
+    press(page, "Fail over to North Europe")
+    press(dialog, "Fail over")
+    expect(page.get_by_role("row", name="North Europe")).to_contain_text("Reads and writes")
+    page.get_by_label("Accept writes in every region").check()
+    page.get_by_role("region", name="Replication").get_by_label("Lag in milliseconds").fill("250")
+    press(page, "Save")
+    expect(page.get_by_role("row", name="West US")).to_contain_text("Reads and writes")
+    account = manage(server, "GET", "regions").json()
+    assert (account["regions"][0]["name"], account["multiRegionWrites"], account["lagMs"]) == (
+        "North Europe",
+        True,
+        250,
+    )
+
+
+def test_the_keyboard_alone_reaches_an_item_and_runs_a_query(database, page, visit):
+    container = database.create_container("zz", PartitionKey("/id"))
+    for name in ["first", "second"]:
+        container.create_item({"id": name})
+
+    def tab_to(target):
+        expect(target).to_be_visible()
+        for _ in range(60):
+            if target.evaluate("element => element === document.activeElement"):
+                return
+            page.keyboard.press("Tab")
+        raise AssertionError(f"Tab does not reach {target}")
+
+    visit("")
+    tab_to(page.get_by_role("link", name="zz", exact=True))
+    page.keyboard.press("Enter")
+    tab_to(page.get_by_role("button", name="first"))
+    page.keyboard.press("ArrowDown")
+    expect(page.get_by_label("Item JSON")).to_have_value(re.compile('"id": "second"'))
+    tab_to(page.get_by_role("link", name="Query"))
+    page.keyboard.press("Enter")
+    tab_to(page.get_by_role("textbox", name="Query"))
+    page.keyboard.press("Control+Enter")
+    expect(page.locator(".json")).to_contain_text("second")
