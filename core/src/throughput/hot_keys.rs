@@ -61,7 +61,10 @@ impl HotKeys {
             weights[place] += weight;
             return holders[place].used.add(used);
         }
-        let weakest = (0..PLACES_PER_SET).min_by_key(|place| weights[*place]).unwrap_or(0);
+        // Ties fall on different places, or one place would take all the wear and a newcomer could never settle there.
+        let places = (0..PLACES_PER_SET).map(|step| (step + (print >> 60) as usize) % PLACES_PER_SET);
+        let is_full = holders.len() == PLACES_PER_SET;
+        let weakest = places.min_by_key(|place| weights[*place]).filter(|_| is_full).unwrap_or(holders.len());
         if weights[weakest] >= weight {
             weights[weakest] -= weight;
             return;
