@@ -115,7 +115,9 @@ impl TableAdapter {
 
     async fn sign_in(&self, request: &Request<'_>, peer: &Peer, trace: &Trace) -> Result<Grant> {
         let Context { store, account, .. } = &*self.context;
-        let circumstances = Circumstances { now: trace.time, client: peer.remote.ip(), is_tls: peer.is_tls() };
+        // Clients sign by the real time, even after a test has moved the store's clock.
+        let now = trace.time.plus_seconds(-(self.context.store.clock().skipped().as_secs() as i64));
+        let circumstances = Circumstances { now, client: peer.remote.ip(), is_tls: peer.is_tls() };
         let stored_policy = |table: &str, id: &str| policies::find(&store.catalog(), table, id);
         let outcome = auth::authenticate(request, account, &circumstances, stored_policy);
         match outcome {

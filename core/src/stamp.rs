@@ -65,6 +65,11 @@ impl Clock {
         self.skipped_micros.fetch_add(by.as_micros() as u64, Relaxed);
     }
 
+    /// How far it has jumped, and so is ahead of clients' clocks.
+    pub fn skipped(&self) -> Duration {
+        Duration::from_micros(self.skipped_micros.load(Relaxed))
+    }
+
     fn system_micros(&self) -> u64 {
         let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
         since_1970.saturating_sub(ORIGIN_MICROS as u64) + self.skipped_micros.load(Relaxed)

@@ -5,7 +5,7 @@ import pytest
 import requests
 from azure.cosmos import PartitionKey
 
-from .clients import Cassandra, Gremlin, Management, Mongo, Refused, Sql, Table, refusal, through_each_api
+from .clients import DOORS, Cassandra, Gremlin, Management, Mongo, Refused, Sql, Table, refusal, through_each_api
 
 CODES = {
     Sql: {"throttle": 429, "unavailable": 503, "timeout": 408},
@@ -105,3 +105,16 @@ def test_a_delayed_write_has_taken_effect_and_does_not_hold_up_a_stop(start_serv
         while door.ids() != ["1"]:
             time.sleep(0.02)
         assert not writing.done() and server.stop() == 0
+
+
+def test_clients_carry_on_after_the_clock_has_moved(start_server):
+    server = start_server("--ephemeral")
+    Management(server)("POST", "clock", {"advanceSeconds": 2 * 86_400})
+    for door_type in DOORS:
+        with door_type(server) as door:
+            door.write("p", "1")
+            assert door.ids() == ["1"]
+    with Cassandra(server) as door:
+        door.run(f"INSERT INTO {door.table} (pk, k, v) VALUES ('p', '1', 'old') IF NOT EXISTS")
+        door.run(f"UPDATE {door.table} SET v = 'new' WHERE pk = 'p' AND k = '1'")
+        assert door.run(f"SELECT v FROM {door.table}").one().v == "new"

@@ -78,7 +78,10 @@ async fn commit(
             return Ok(refusal.into());
         }
         // A conditional write takes the server's time, so that it is later than the writes that it saw.
-        let chosen = timestamp_micros.or(request.options.timestamp_micros).filter(|_| !is_conditional);
+        // A driver's own time is moved along with the store's clock, or it would lose to every write made since.
+        let skipped_micros = request.store.clock().skipped().as_micros() as i64;
+        let drivers = request.options.timestamp_micros.map(|micros| micros.saturating_add(skipped_micros));
+        let chosen = timestamp_micros.or(drivers).filter(|_| !is_conditional);
         let micros = chosen.unwrap_or_else(|| request.store.clock().next().micros());
         let elements = mutations
             .iter()
