@@ -16,6 +16,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from pymongo.collection import Collection
+
 from harness import Server
 from safety.clients import DATABASE, connect, orrery
 
@@ -37,7 +39,7 @@ def document(number: int) -> dict[str, object]:
     return {"_id": number, "pk": "p", "n": number % 1000, "name": f"item {number}", "pad": os.urandom(950)}
 
 
-def load(items, count: int) -> None:
+def load(items: Collection, count: int) -> None:
     for start in range(0, count, 2000):
         items.insert_many(map(document, range(start, min(start + 2000, count))))
 
