@@ -88,9 +88,9 @@ def test_my_orders_get_the_customer(shop, flags):
 
 @pytest.mark.parametrize("spelling", ["%m/%d/%Y %I:%M:%S %p", "%d/%m/%Y %H:%M", "%d.%m.%Y %H:%M:%S", "%d %b %Y %H:%M"])
 def test_dates_as_spreadsheets_save_them_are_times(tmp_path, spelling):
-    items = [item | {"t": datetime.datetime.fromisoformat(item["t"]).strftime(spelling)} for item in orders(400, 6000)]
+    items = [item | {"t": datetime.datetime.fromisoformat(item["t"]).strftime(spelling)} for item in orders(1600, 1200)]
     advice = json.loads(run("advise", json_lines(tmp_path / "in.jsonl", items), "--json").stdout)
-    assert (advice["recommended"], advice["time"], advice["spanSeconds"]) == ("/c", "/t", 399 * 6000 + 1)
+    assert (advice["recommended"], advice["time"], advice["spanSeconds"]) == ("/c", "/t", 1599 * 1200 + 1)
 
 
 def test_only_an_equality_keeps_a_query_in_one_partition(shop):
