@@ -67,7 +67,7 @@ async fn items(bench: &Bench) -> Result<()> {
     let (postgres, items) = (Postgres::start(bench).await?, bench.scaled(ITEMS));
     let gateways = [start_gateway(bench, postgres.port(), "postgres").await?];
     load(&gateways[0], items).await?;
-    postgres.run("pgbench", &["--initialize", "--quiet"])?;
+    postgres.run("pgbench", &["--initialize", "--quiet", "postgres"])?;
     postgres.settle("postgres")?;
 
     let read = async |client: &mut Client, turn| client.read(Item(scatter(turn, items))).await.map(drop);

@@ -92,7 +92,8 @@ impl Postgres {
     /// Its CPU time for each of pgbench's point reads.
     pub fn pgbench_cpu(&self, sessions: usize, seconds: f64) -> Result<Duration> {
         let (before, sessions, seconds) = (self.cpu_time()?, sessions.to_string(), seconds.ceil().to_string());
-        let report = self.run("pgbench", &["-n", "-S", "-M", "prepared", "-c", &sessions, "-T", &seconds])?;
+        let report =
+            self.run("pgbench", &["-n", "-S", "-M", "prepared", "-c", &sessions, "-T", &seconds, "postgres"])?;
         let count = report.lines().find_map(|line| line.strip_prefix("number of transactions actually processed: "));
         // Its sessions' time counts once they have been waited for.
         std::thread::sleep(Duration::from_millis(200));
