@@ -52,7 +52,8 @@ FORMS = {
     "int2": "({int2} % 5::int2) | ({int2} + {int2}); ({int4})::int2",
     "int8": "({int4}::int8 + {int4}); ({int8} % 10); mod({int8}, 4); ({int8} >> 1) | ({int8} * {int4}); "
     "({int8} - {int8}); ({numeric})::int8",
-    "numeric": "({numeric} + {numeric}); ({numeric} - {int4}); ({numeric} * {numeric}); ({numeric} / 7); abs({numeric}); "
+    "numeric": "({numeric} + {numeric}); ({numeric} - {int4}); ({numeric} * {numeric}); ({numeric} / 7); "
+    "abs({numeric}); "
     "({int8} / 3.0); round({numeric}, 2); round({numeric}); trunc({numeric}, 1); ceil({numeric}); floor({numeric}); "
     "round({numeric}, -1); sign({numeric}); ({float8})::numeric; sqrt(abs({numeric})); ({numeric} % 0.7); "
     "extract(year from {date}); extract(epoch from {timestamptz}); extract(second from {timestamp}); "
@@ -74,8 +75,8 @@ FORMS = {
     "date": "({date} + 45); ({date} - 400); ({timestamp})::date; ({timestamptz})::date",
     "timestamp": "({timestamp} + {interval}); ({date} - {interval}); date_trunc('month', {timestamp}); "
     "date_trunc('week', {timestamp}); ({timestamptz} AT TIME ZONE 'America/New_York'); ({timestamp})::timestamp(0)",
-    "timestamptz": "({timestamptz} + {interval}); ({timestamp} AT TIME ZONE 'America/New_York'); ({date})::timestamptz; "
-    "date_trunc('day', {timestamptz}); date_trunc('hour', {timestamptz})",
+    "timestamptz": "({timestamptz} + {interval}); ({timestamp} AT TIME ZONE 'America/New_York'); "
+    "({date})::timestamptz; date_trunc('day', {timestamptz}); date_trunc('hour', {timestamptz})",
     "interval": "({timestamp} - {timestamp}); ({interval} + {interval}); ({interval} * 2.5); ({interval} / 7); "
     "(-{interval}); age({timestamp}, {timestamp}); ({timestamptz} - {timestamptz})",
     "jsonb": "({jsonb} -> 'b'); ({jsonb} -> -1); ({jsonb} #> '{{b,c}}'); ({jsonb} || {jsonb}); to_jsonb({any}); "
@@ -276,7 +277,8 @@ class Generator:
         statement = self.pick(
             [
                 *[f"INSERT INTO {table} AS a VALUES {row} {self.pick(['', 'ON CONFLICT DO NOTHING', conflict])}"] * 3,
-                f"INSERT INTO {table} AS a SELECT * FROM {self.pick(KEYS)} WHERE id = k + 1 AND k = 2 ON CONFLICT DO NOTHING",
+                f"INSERT INTO {table} AS a SELECT * FROM {self.pick(KEYS)} "
+                "WHERE id = k + 1 AND k = 2 ON CONFLICT DO NOTHING",
                 *[f"UPDATE {table} a SET c_{kind} = {value} WHERE {self.key_test()} AND {self.comparison()}"] * 2,
                 f"DELETE FROM {table} a WHERE a.id = {self.random.randrange(50)} AND {self.subquery_test()}",
             ]

@@ -41,15 +41,17 @@ def message(letter, *fields):
 
 def exchange(url, *messages):
     """Sends messages on a signed-in connection. Gives the letters of the replies, and an error as its SQLSTATE."""
-    with connect(url, sslmode="disable") as connection:
-        with socket.fromfd(connection.fileno(), socket.AF_INET, socket.SOCK_STREAM) as raw:
-            raw.settimeout(60)
-            raw.sendall(b"".join(messages))
-            file, replies = raw.makefile("rb"), []
-            while replies[-1:] != ["Z"] and (letter := file.read(1)):
-                body = file.read(struct.unpack("!i", file.read(4))[0] - 4)
-                replies.append(body.split(b"\0C")[1][:5].decode() if letter == b"E" else letter.decode())
-            return " ".join(replies)
+    with (
+        connect(url, sslmode="disable") as connection,
+        socket.fromfd(connection.fileno(), socket.AF_INET, socket.SOCK_STREAM) as raw,
+    ):
+        raw.settimeout(60)
+        raw.sendall(b"".join(messages))
+        file, replies = raw.makefile("rb"), []
+        while replies[-1:] != ["Z"] and (letter := file.read(1)):
+            body = file.read(struct.unpack("!i", file.read(4))[0] - 4)
+            replies.append(body.split(b"\0C")[1][:5].decode() if letter == b"E" else letter.decode())
+        return " ".join(replies)
 
 
 @pytest.mark.parametrize("user", ["citus", "localhost"])

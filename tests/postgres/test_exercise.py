@@ -79,8 +79,8 @@ def test_the_loading_exercise(url, oracle_url, tmp_path):
 def test_psql_describes_tables_as_it_does_on_postgresql(url, oracle_url):
     script = r"""
         CREATE TABLE "Odd table" (a int, b varchar(9) NOT NULL DEFAULT 'it''s', c numeric(10, 2) UNIQUE DEFAULT 0,
-            "order" timestamptz(3) DEFAULT now(), e jsonb DEFAULT '{"a":1}', f bool DEFAULT true, g date DEFAULT current_date,
-            PRIMARY KEY (a, b));
+            "order" timestamptz(3) DEFAULT now(), e jsonb DEFAULT '{"a":1}', f bool DEFAULT true,
+            g date DEFAULT current_date, PRIMARY KEY (a, b));
         CREATE INDEX ON "Odd table" (c DESC, "order");
         CREATE UNIQUE INDEX named ON "Odd table" (g);
         CREATE TABLE plain (id uuid DEFAULT gen_random_uuid());
