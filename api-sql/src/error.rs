@@ -16,7 +16,6 @@ pub mod substatus {
     pub const OWNER_MISSING: u32 = 1003;
     pub const NEEDS_PLAN: u32 = 1004;
     pub const RANGE_SPLITTING: u32 = 1007;
-    pub const ACCOUNT_NOT_FOUND: u32 = 1008;
     pub const PARTITION_FULL: u32 = 1014;
     pub const CONTAINER_RID_MISMATCH: u32 = 1024;
     pub const THROUGHPUT_EXCEEDED: u32 = 3200;
@@ -172,8 +171,11 @@ impl From<Core> for Error {
                 Error::new(StatusCode::TOO_MANY_REQUESTS, message).with_substatus(substatus::THROUGHPUT_EXCEEDED)
             }
             Core::PartitionFull(_) => described(StatusCode::FORBIDDEN).with_substatus(substatus::PARTITION_FULL),
-            Core::WrongRegion { .. } => described(StatusCode::FORBIDDEN).with_substatus(substatus::WRITE_FORBIDDEN),
-            Core::RegionOffline => described(StatusCode::FORBIDDEN).with_substatus(substatus::ACCOUNT_NOT_FOUND),
+            // Only this status has every SDK read the account again. After 403/1008 the Java SDK keeps trying the write
+            // region that it knows.
+            Core::WrongRegion { .. } | Core::RegionOffline => {
+                described(StatusCode::FORBIDDEN).with_substatus(substatus::WRITE_FORBIDDEN)
+            }
             Core::Forbidden(_) => described(StatusCode::FORBIDDEN),
             Core::Unavailable(_) | Core::Overloaded(_) => described(StatusCode::SERVICE_UNAVAILABLE),
             Core::Corrupt(_) => described(StatusCode::INTERNAL_SERVER_ERROR),

@@ -38,7 +38,8 @@ def mongo_in(account, region):
 def cql_in(account, region):
     sign_in = PlainTextAuthProvider("localhost", account.server.key)
     patience = {"connect_timeout": 60, "control_connection_timeout": 60}
-    return Cluster([account.server.host], port=account.port(region, "cassandra"), auth_provider=sign_in, **patience)
+    port = account.port(region, "cassandra")
+    return Cluster([account.server.host], port=port, auth_provider=sign_in, protocol_version=4, **patience)
 
 
 def test_mongo_sees_read_regions_as_tagged_secondaries(account, name):

@@ -127,6 +127,12 @@ def test_concurrent_writes_in_three_regions_converge(account, clients, policy):
     assert clients[0].query(container, "SELECT VALUE COUNT(1) FROM c", headers=PARTITION) == [len(final)]
 
 
+def test_a_write_costs_the_same_as_with_one_write_region(account, container):
+    merged = put(account.rest, container, "x").headers["x-ms-request-charge"]
+    account.set(multiRegionWrites=False)
+    assert put(account.rest, container, "y").headers["x-ms-request-charge"] == merged
+
+
 def test_a_session_follows_its_own_region(account, container, clients):
     west, north, _ = clients
     account.set_state("paused", *NAMES)

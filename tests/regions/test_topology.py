@@ -76,7 +76,7 @@ def test_regions_are_added_and_removed(account, container):
     assert (get(brazil, container, "x").ok, get(brazil, container, "y").ok) == (True, False)
     assert account.regions()["Brazil South"]["behind"]["versions"] == 1
     account.manage("DELETE", "/brazilsouth")
-    assert status(get(brazil, container, "x")) == status(brazil.send("GET", "")) == (403, 1008)
+    assert status(get(brazil, container, "x")) == status(brazil.send("GET", "")) == (403, 3)
     assert list(locations(account.rest, "readable")) == NAMES
 
 

@@ -15,7 +15,7 @@ from .history import History, Read, Write
 KEYS = ("a", "b", "c")
 BATCH = PARTITION | {"x-ms-cosmos-is-batch-request": "true", "x-ms-cosmos-batch-atomic": "true"}
 # A region that takes no writes or is offline, one behind the session, and the bound on staleness.
-REFUSALS = {(403, 3), (403, 1008), (404, 1002), (429, 3200), (429, 0), (503, 0)}
+REFUSALS = {(403, 3), (404, 1002), (429, 3200), (503, 0)}
 
 
 class Client:

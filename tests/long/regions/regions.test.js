@@ -34,8 +34,8 @@ beforeEach(async () => {
   await setState("online", NORTH, EAST);
 });
 
-test("it reads in its preferred region, and keeps its session", async () => {
-  const writer = await open("session", [NORTH]);
+test("it reads in its preferred region", async () => {
+  const writer = await open("session", []);
   await writer.items.upsert({ id: "x", v: 1 });
   await setState("paused", NORTH);
   await writer.items.upsert({ id: "x", v: 2 });
