@@ -168,3 +168,6 @@ def test_sql_tables_in_a_read_region_and_in_several_write_regions(account, name)
         assert read()[1] == 10
         account.settle()
         assert read() == [10, 10]
+        account.set_state("paused", NORTH)
+        west.execute(f"ALTER TABLE {name} ADD COLUMN w int")
+        assert read() == [10, 10]

@@ -131,6 +131,7 @@ def test_a_flag_applies_when_it_differs_from_the_last_start(start_server):
     [
         (["--consistency=strong", "--multi-region-writes"], "cannot be combined"),
         (["--regions=A,a"], "already has the region"),
+        (["--regions=A,B", "--serverless"], "has one region"),
         (["--region-lag=200"], "with its unit"),
         (["--consistency=quorum"], "the levels are"),
     ],

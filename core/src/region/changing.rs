@@ -96,6 +96,9 @@ impl Store {
     async fn store_topology(&self, change: impl Fn(&mut Topology) -> Result<()>) -> Result<()> {
         let edit = |catalog: &mut crate::CatalogEdit<'_>| {
             let topology = changed(&catalog.account().topology, &change, self.engine().standbys())?;
+            if self.governor().policy().serverless && topology.regions.len() > 1 {
+                return Err(Error::Invalid("a serverless account has one region".into()));
+            }
             if topology != *catalog.account().topology {
                 catalog.set_topology(topology);
             }
