@@ -128,11 +128,13 @@ impl Item {
         &self.bytes
     }
 
-    /// A copy with the log number that an engine gave its commit.
-    pub fn with_lsn(&self, lsn: u64) -> Item {
-        let mut bytes = self.bytes.to_detached();
-        bytes.get_mut().expect("a copy is unshared")[LSN_AT..HASH_AT].copy_from_slice(&lsn.to_be_bytes());
-        self.moved_to(bytes)
+    /// With the log number that an engine gave its commit. The bytes are copied only if they are shared.
+    pub fn with_lsn(mut self, lsn: u64) -> Item {
+        if self.bytes.get_mut().is_none() {
+            self = self.detached();
+        }
+        self.bytes.get_mut().expect("it is unshared")[LSN_AT..HASH_AT].copy_from_slice(&lsn.to_be_bytes());
+        self
     }
 
     /// A copy that keeps no block of the engine alive.

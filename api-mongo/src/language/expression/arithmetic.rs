@@ -135,7 +135,7 @@ fn power(operands: &Operands<'_>) -> Result<Value> {
     Ok(match base.pair(exponent) {
         Pair::Ints(base, exponent) if let Some(result) = whole(base, exponent) => Number::narrowest(result).into(),
         Pair::Longs(base, exponent) if let Some(result) = whole(base, exponent) => result.into(),
-        Pair::Decimals(_, exponent) if exponent.is_zero() => Decimal::from(1).into(),
+        Pair::Decimals(_, exponent) if exponent.is_zero() => Decimal::from(1).padded().into(),
         Pair::Decimals(base, exponent) => base.pow(exponent).padded().into(),
         _ => base.to_f64().powf(exponent.to_f64()).into(),
     })
