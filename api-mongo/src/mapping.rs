@@ -178,7 +178,10 @@ pub fn store_raw(document: &RawDocument, derives_id: bool) -> Result<Encoded> {
 /// The body of a document that an update or a pipeline made, to be stored over `previous`.
 pub fn store(mut document: Record, previous: Option<RecordRef<'_>>) -> Result<Encoded> {
     if let Some(at) = document.position("_id") {
-        check_id(document.0[at].1.bson())?;
+        // An update keeps the id, and that of a row with several key columns is an array.
+        if previous.is_none() {
+            check_id(document.0[at].1.bson())?;
+        }
         // An item that another API wrote may have its id anywhere, and an update is no reason to move it.
         if previous.is_none_or(|previous| previous.iter().next().is_some_and(|(name, _)| name == ID)) {
             document.0[..=at].rotate_right(1);

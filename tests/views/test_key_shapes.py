@@ -96,3 +96,10 @@ def test_a_row_with_typed_keys_is_changed_and_deleted_by_what_shows(api, name):
     assert [(row["name"], row["age"]) for row in cassandra.all(home)] == [("Ann", 2)]
     other.delete(home, other.all(home)[0])
     assert cassandra.all(home) == []
+
+
+def test_mongodb_updates_a_row_whose_id_is_an_array(api):
+    name = SHAPES["four columns"][0](api)
+    api("cassandra").session.execute(f"INSERT INTO {name} (a, b, c, d, age) VALUES ('x', 1, 2, 'y', 1)")
+    assert api("mongo").database[name].update_many({}, {"$inc": {"age": 1}}).modified_count == 1
+    assert api("cassandra").session.execute(f"SELECT age FROM {name}").one()["age"] == 2
