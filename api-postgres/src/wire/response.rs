@@ -127,8 +127,12 @@ impl Encoding<'_> {
             }),
             Encoding::Json => {
                 out.push(b'{');
-                for (value, column) in row.iter().zip(columns) {
-                    write_name(&column.name, out);
+                for (at, (value, column)) in row.iter().zip(columns).enumerate() {
+                    // An object keeps only one field of a name.
+                    match columns[..at].iter().filter(|earlier| earlier.name == column.name).count() {
+                        0 => write_name(&column.name, out),
+                        repeats => write_name(&format!("{} ({})", column.name, repeats + 1), out),
+                    }
                     json::write(cast::to_json(value, column.of, environment)?.view(), None, out);
                     out.push(b',');
                 }

@@ -101,7 +101,8 @@ async fn point_read(bench: &Bench, servers: &[Server], users: u64) {
         Ok(())
     };
     let connect = async |server: &Server| Client::prepared(server, "SELECT * FROM users WHERE user_id = $1").await;
-    bench.compare(Row { warm_up: 1.0, ..Row::new("postgres/point-read", 2.0) }, servers, connect, read).await;
+    // Long enough to read nearly every row once.
+    bench.compare(Row { warm_up: 4.0, ..Row::new("postgres/point-read", 2.0) }, servers, connect, read).await;
 }
 
 async fn insert(bench: &Bench, servers: &[Server], users: u64) -> Result<()> {

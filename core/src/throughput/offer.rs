@@ -257,7 +257,7 @@ impl CatalogEdit<'_> {
     /// Whether the container, once it is in the database, shares its throughput.
     pub(crate) fn check_sharing(database: &Database, container: &Container) -> Result<bool> {
         let shares = database.throughput.is_some() && container.throughput.is_none();
-        if shares && database.sharing_containers().count() >= MOST_SHARING_CONTAINERS {
+        if shares && !container.staged && database.sharing_containers().count() >= MOST_SHARING_CONTAINERS {
             return Err(Error::Invalid(format!(
                 "Collection create operation failed: at most {MOST_SHARING_CONTAINERS} containers may share the \
                  throughput of the database '{}'. Give this one its own",
