@@ -17,6 +17,7 @@ use crate::collection::write::Touched;
 use crate::error::{Error, Result, error};
 
 pub type SessionId = [u8; 16];
+type SharedSession = Arc<tokio::sync::Mutex<Session>>;
 
 const TRANSACTION_LIFE: Duration = Duration::from_secs(60);
 const MAX_SESSIONS: usize = 100_000;
@@ -27,7 +28,7 @@ type Claims = Arc<Mutex<HashMap<(ContainerId, Key), SessionId>>>;
 #[derive(Default)]
 pub struct Sessions {
     /// By id, and by whether the key is read-only: such a client must not reach the transactions of the others.
-    sessions: Mutex<HashMap<(SessionId, bool), Arc<tokio::sync::Mutex<Session>>>>,
+    sessions: Mutex<HashMap<(SessionId, bool), SharedSession>>,
     claims: Claims,
 }
 
