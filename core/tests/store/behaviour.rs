@@ -278,7 +278,8 @@ async fn a_point_read_of_a_kilobyte_costs_one_unit_and_indexing_makes_writes_dea
         store.read(&read, |reader| reader.get(&container, &item.key())).await.unwrap();
         charges.push((read.charge(), write.charge()));
     }
-    assert_eq!(charges, [(1.0, 4.95), (1.0, 5.55)]);
+    // Only `text` is paid for: the term of a new id is free.
+    assert_eq!(charges, [(1.0, 4.95), (1.0, 5.25)]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
