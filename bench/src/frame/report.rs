@@ -102,6 +102,7 @@ impl fmt::Display for Report {
 /// At least three significant digits.
 fn number(value: f64) -> String {
     match value {
+        1_000_000.0.. => format!("{},{:03}", number((value / 1000.0).floor()), value as u64 % 1000),
         1000.0.. => format!("{},{:03}", value as u64 / 1000, value as u64 % 1000),
         100.0.. => format!("{value:.0}"),
         10.0.. => format!("{value:.1}"),
