@@ -61,7 +61,7 @@ impl Folder {
         if self.ephemeral.is_some()
             && let Some(state) = dirs::state_dir().or_else(dirs::data_local_dir)
         {
-            match Identity::kept_in(&state.join("orrery"), names) {
+            match Identity::shared_in(&state.join("orrery"), names) {
                 Ok(identity) => return Ok(identity),
                 Err(error) => tracing::warn!(%error, "the state folder is unusable, so the certificate is not kept"),
             }

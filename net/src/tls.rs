@@ -45,6 +45,18 @@ impl Identity {
         Ok(Identity { config, certificate: std::path::absolute(certificate)? })
     }
 
+    /// The certificate that throw-away servers with these names share. Other names get another, since replacing this
+    /// one would lock out the clients of the servers that are still running.
+    pub fn shared_in(folder: &Path, names: &[String]) -> io::Result<Identity> {
+        let extra: BTreeSet<_> = names.iter().filter(|name| !LOOPBACK_NAMES.contains(&name.as_str())).collect();
+        if extra.is_empty() {
+            return Identity::kept_in(folder, names);
+        }
+        let digest = ring::digest::digest(&ring::digest::SHA256, &serde_json::to_vec(&extra)?);
+        let tag: String = digest.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+        Identity::kept_in(&folder.join(tag), names)
+    }
+
     /// The certificate kept in `folder`. It is replaced only when it lacks one of `names` or is about to expire.
     pub fn kept_in(folder: &Path, names: &[String]) -> io::Result<Identity> {
         files::create_private_folder(folder)?;

@@ -42,6 +42,12 @@ def test_a_new_name_is_added_to_the_certificate_and_stays(start_server):
     assert shake_hands(server.crash_and_restart(), "sql", "db.test") == widened
 
 
+def test_a_throw_away_server_with_more_names_leaves_the_others_trusted(server, start_server):
+    first, second = (start_server("--ephemeral", "--tls-name", "db.test") for _ in range(2))
+    assert shake_hands(first, "sql", "db.test") == shake_hands(second, "sql", "db.test")
+    assert shake_hands(server, "sql", "localhost")
+
+
 def test_the_users_own_certificate(start_server, tmp_path):
     issued = json.loads((start_server("--tls-name", "own.test").data / "tls.json").read_text())
     (tmp_path / "own.pem").write_text(issued["certificate"])
