@@ -136,7 +136,8 @@ def test_following_applies_writes_and_deletions_across_a_split(account, target, 
     account.rest.load(link, [{"id": "old", "at": {"group": "é"}}])
     with following(account, target, name, tmp_path):
         rid = account.rest.expect("GET", link)["_rid"]
-        [offer] = [one for one in account.rest.expect("GET", "offers")["Offers"] if one["offerResourceId"] == rid]
+        offers = account.rest.expect("GET", "offers", headers={"x-ms-max-item-count": "100000"})["Offers"]
+        [offer] = [one for one in offers if one["offerResourceId"] == rid]
         account.rest.expect("PUT", f"offers/{offer['id']}", offer | {"content": {"offerThroughput": 30000}})
         items = [{"id": str(n), "at": {"group": n}} for n in range(30)]
         account.rest.load(link, items)
