@@ -13,6 +13,8 @@ use crate::frame::{Bench, Launch, Role, Row, Server, item::Item, scatter};
 
 const LARGE: u64 = 100_000;
 const HOT: u64 = 20_000;
+/// With 100,000 items it gave no answer to a query in two minutes.
+const MOST_FOR_COSMOSDB_SERVER: u64 = 20_000;
 const LOADING_CONNECTIONS: usize = 64;
 
 pub async fn run(bench: &Bench) -> Result<()> {
@@ -49,7 +51,9 @@ async fn items(bench: &Bench) -> Result<()> {
 async fn start_servers(bench: &Bench, items: u64) -> Result<Vec<Server>> {
     let mut servers = vec![bench.start_orrery("sql", &[]).await?];
     if !bench.options.no_peers {
-        servers.push(start_cosmosdb_server(bench).await?);
+        if items <= MOST_FOR_COSMOSDB_SERVER {
+            servers.push(start_cosmosdb_server(bench).await?);
+        }
         servers.extend(start_cosmium(bench).await?);
     }
     for server in &servers {
