@@ -125,7 +125,7 @@ def test_dropping_a_container_makes_room_on_a_disk_that_the_data_has_filled(smal
     with connect(small_server, apis=["mongo"]) as clients:
         database, written = clients["mongo"].database, 0
         database.kept.insert_one({"_id": "kept"})
-        with pytest.raises(pymongo.errors.PyMongoError, match="disk"):
+        with pytest.raises(pymongo.errors.PyMongoError, match="the disk is full"):
             for _ in range(1000):
                 written += len(database.big.insert_many(documents(2, 200_000)).inserted_ids)
         assert written > 100

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+use super::births::Births;
 use super::run_file::Block;
 use crate::catalog::ContainerId;
 use crate::engine::{Subject, SubjectKind};
@@ -29,6 +30,7 @@ pub(super) struct Cache {
     stripes: Box<[AtomicU64]>,
     /// One shelf for all three kinds, so that each may take what the others leave.
     shelf: Shelf,
+    births: Births,
 }
 
 /// Each value is kept with its origin and its size.
@@ -58,7 +60,8 @@ impl quick_cache::Weighter<Name, (Kept, Origin, u32)> for BySize {
 }
 
 impl Cache {
-    pub fn new(bytes: u64) -> Cache {
+    /// No container from `first_new_container` on exists yet.
+    pub fn new(bytes: u64, first_new_container: ContainerId) -> Cache {
         let options = quick_cache::OptionsBuilder::new()
             .shards(16)
             .estimated_items_capacity((bytes as usize / 1024).clamp(64, 1 << 16))
@@ -69,6 +72,7 @@ impl Cache {
             seed: RandomState::new().hash_one(()),
             stripes: (0..STRIPES).map(|_| AtomicU64::new(0)).collect(),
             shelf: Shelf::with_options(options, BySize, Default::default(), Default::default()),
+            births: Births::new(first_new_container, bytes / 16),
         }
     }
 
@@ -104,14 +108,22 @@ impl Cache {
     }
 
     /// The committer calls this for every write of an item, by the name of its key, before the group is published.
-    pub fn write_item(&self, name: Name, group: u64, existed: bool, item: Option<&Item>) {
+    pub fn write_item(&self, container: ContainerId, name: Name, group: u64, existed: bool, item: Option<&Item>) {
         self.mark_written(name, group);
         if existed {
             self.shelf.remove(&name);
+        } else {
+            self.births.record(container, name);
         }
         if let Some(item) = item {
             self.shelve(name, Kept::Item(item.clone()), Origin::WrittenIn(group), item.as_bytes().len());
         }
+    }
+
+    /// False may also mean that this is not known.
+    #[inline]
+    pub fn was_never_written(&self, container: ContainerId, name: Name) -> bool {
+        self.births.rules_out(container, name)
     }
 
     /// The item as it was after `group`, from the cache or else from `read`.

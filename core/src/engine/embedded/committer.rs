@@ -35,6 +35,8 @@ const MAX_GENERATION_AGE: Duration = Duration::from_secs(60);
 const MAX_FROZEN_GENERATIONS: usize = 2;
 /// An idle store renews its snapshot, so that fjall can let go of old files.
 const IDLE_PAUSE: Duration = Duration::from_secs(2);
+/// How often a busy store looks at the free space, and has what is retired released.
+const TIDYING_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) enum Request {
     Commit(Box<Commit>, oneshot::Sender<Result<Outcome>>),
@@ -98,7 +100,7 @@ impl Committer {
             // Recovery may have put entries in the generation.
             newest: Filling { since: Some(Instant::now()), ..Filling::default() },
             max_entry_bytes: (keeper.memory_bytes / 32).min(MAX_GENERATION_BYTES) as usize,
-            room: Room::new(disk.folder.store()),
+            room: Room::of(&disk),
             witness,
             unsynced: None,
             reports,
@@ -109,12 +111,19 @@ impl Committer {
 
     /// Commits until it is stopped, or until a write fails. After a failure the disk may differ from `state`.
     pub fn run(&mut self, requests: &Receiver<Request>) -> Result<()> {
-        let (mut next, mut next_health_check) = (None, Instant::now());
+        let (mut next, mut next_health_check, mut next_tidying) = (None, Instant::now(), Instant::now());
         loop {
             let patience = self.witness.patience().unwrap_or(IDLE_PAUSE);
             let request = next.take().map_or_else(|| requests.recv_timeout(patience), Ok);
             let now = Instant::now();
-            self.room.look(now);
+            if now >= next_tidying {
+                next_tidying = now + TIDYING_INTERVAL;
+                self.room.look(&self.disk);
+                self.snapshots
+                    .oldest_live()
+                    .into_iter()
+                    .for_each(|oldest| self.reclaimer.send(Errand::Release(oldest)));
+            }
             match request {
                 Ok(Request::Commit(commit, reply)) => next = self.commit_group(*commit, reply, requests)?,
                 Ok(Request::Settle(reply)) => self.freeze(vec![reply]),

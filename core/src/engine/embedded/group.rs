@@ -186,7 +186,7 @@ impl<'a> Group<'a> {
     }
 
     fn item(&self, name: Name, container: &Container, key: &[u8]) -> Result<Option<Item>> {
-        self.items.get(&name).cloned().map_or_else(|| self.state.item_by_key(container, key), Ok)
+        self.items.get(&name).cloned().map_or_else(|| self.state.item_named(name, container, key), Ok)
     }
 
     fn apply(&mut self, change: Change, commit: Stamp, is_bulk: bool, committed: &mut Committed) {
@@ -213,7 +213,7 @@ impl<'a> Group<'a> {
 
         let Change { container, before, after, entries, .. } = change;
         let after = after.map(|item| item.with_lsn(lsn));
-        cache.write_item(name, number, before.is_some(), after.as_ref().filter(|_| !is_bulk));
+        cache.write_item(id, name, number, before.is_some(), after.as_ref().filter(|_| !is_bulk));
         self.store(&container, before.as_ref(), after.as_ref());
         self.bytes += entries.size_bytes();
         let written = self.written(id);

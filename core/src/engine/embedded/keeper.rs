@@ -9,7 +9,6 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use super::cache::Cache;
 use super::committer::{Committer, Request};
 use super::disk::Disk;
 use super::folder::Folder;
@@ -33,8 +32,8 @@ impl Keeper {
     pub fn open(&self) -> Result<Committer> {
         let disk = Arc::new(Disk::open(self.folder.clone(), self.memory_bytes)?);
         let (runs, mut snapshots) = (Runs::open(disk.clone())?, disk.snapshots());
-        let (stored, cache) = (snapshots.open(disk.database.snapshot(), 0), Cache::new(self.memory_bytes * 2 / 5));
-        let state = recovery::recover(stored, Some(&runs), cache, &self.compilers)?;
+        let stored = snapshots.open(disk.database.snapshot(), 0);
+        let state = recovery::recover(stored, Some(&runs), self.memory_bytes * 2 / 5, &self.compilers)?;
         self.shared.clock.observe(state.time);
         self.shared.publish(state.clone());
         Committer::start(self, disk, snapshots, runs, state)

@@ -1,6 +1,7 @@
 //! The embedded engine, on fjall. One thread commits ([`committer`]), two do the upkeep ([`janitor`], [`reclaimer`]),
 //! and readers share the snapshot that the committer last published.
 
+mod births;
 mod cache;
 mod committer;
 mod disk;
@@ -14,6 +15,7 @@ mod offline;
 mod recent;
 mod reclaimer;
 mod recovery;
+mod releaser;
 mod room;
 mod run_file;
 mod runs;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use fjall::AbstractTree;
 
-use super::cache::Cache;
 use super::disk::Disk;
 use super::folder::{Folder, OpenError};
 use super::layout::{self, Space};
@@ -34,7 +33,7 @@ impl Offline {
             let disk = Arc::new(Disk::open(folder.clone(), MEMORY_BYTES)?);
             let (runs, mut snapshots) = (with_indexes.then(|| Runs::open(disk.clone())).transpose()?, disk.snapshots());
             let stored = snapshots.open(disk.database.snapshot(), 0);
-            let state = recovery::recover(stored, runs.as_ref(), Cache::new(MEMORY_BYTES / 8), compilers)?;
+            let state = recovery::recover(stored, runs.as_ref(), MEMORY_BYTES / 8, compilers)?;
             Ok(Offline { state: Arc::new(state), _snapshots: snapshots, disk })
         };
         open().map_err(|error| folder.unusable(error))

@@ -15,6 +15,7 @@ use super::Shared;
 use super::committer::Request;
 use super::disk::Disk;
 use super::layout::{self, CONTAINER_BYTES, Space, key_in, meta};
+use super::releaser::Releaser;
 use super::room::Room;
 use super::snapshot::Published;
 use crate::catalog::{Container, ContainerId};
@@ -33,6 +34,8 @@ const QUIET_BYTES: u64 = 16 << 20;
 
 pub(super) enum Errand {
     CollectGarbage,
+    /// With the sequence number of the oldest snapshot.
+    Release(u64),
     /// However little there is to gain.
     Compact(oneshot::Sender<Result<()>>),
 }
@@ -88,10 +91,11 @@ impl Reclaimer {
     }
 
     fn run(mut self, errands: &Receiver<Errand>) {
-        let (mut next_round, mut is_first_round) = (Instant::now(), true);
+        let (mut next_round, mut is_first_round, mut releaser) = (Instant::now(), true, Releaser::default());
         loop {
             let outcome = match errands.recv_timeout(next_round.saturating_duration_since(Instant::now())) {
                 Ok(Errand::CollectGarbage) => self.collect_garbage().and_then(|()| self.compact(false)),
+                Ok(Errand::Release(oldest_snapshot)) => releaser.release(&self.disk, oldest_snapshot),
                 Ok(Errand::Compact(reply)) => {
                     _ = reply.send(self.round(true));
                     Ok(())
@@ -245,9 +249,7 @@ impl Reclaimer {
         for keyspace in large.into_iter().filter(|keyspace| is_much_of(keyspace, keyspace.tree.tombstone_count())) {
             let (entries, before_bytes) = (keyspace.approximate_len().max(1) as f64, keyspace.disk_space());
             let live_share = (1.0 - 2.0 * keyspace.tree.tombstone_count() as f64 / entries).max(0.0);
-            let mut room = Room::new(self.disk.folder.store());
-            room.look(Instant::now());
-            if !room.fits((before_bytes as f64 * live_share) as u64) {
+            if !Room::of(&self.disk).fits((before_bytes as f64 * live_share) as u64) {
                 return Err(Error::Unavailable("the disk has no room for a compacted copy of the data".into()));
             }
             self.uninterrupted(|| Ok(keyspace.major_compact()?))?;

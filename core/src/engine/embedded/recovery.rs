@@ -19,7 +19,7 @@ use crate::{Error, Item, Result, RuleCompiler, Stamp};
 pub(super) fn recover(
     stored: Arc<Stored>,
     runs: Option<&Runs>,
-    cache: Cache,
+    cache_bytes: u64,
     compilers: &[Arc<dyn RuleCompiler>],
 ) -> Result<Published> {
     let records = |kind| stored.prefix(Space::Meta, kind);
@@ -41,7 +41,8 @@ pub(super) fn recover(
 
     let time = stored.get(Space::Meta, meta::TIME)?.map_or(Ok(Stamp(0)), |bytes| layout::read_stamp(&bytes))?;
     let (runs, watermark) = runs.map_or((Arc::default(), time), |runs| (runs.files.as_slice().into(), runs.watermark));
-    let (catalog, generations, cache) = (Arc::new(catalog), vec![Arc::default()], Arc::new(cache));
+    let cache = Arc::new(Cache::new(cache_bytes, catalog.last_id().saturating_add(1)));
+    let (catalog, generations) = (Arc::new(catalog), vec![Arc::default()]);
     let state = Published { stored, group: 0, time, catalog, stats, generations, runs, cache };
     if watermark < time {
         state.catalog.containers().try_for_each(|container| replay(&state, container, watermark))?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use byteview::ByteView;
 
-use super::cache::Cache;
+use super::cache::{Cache, Name};
 use super::layout::{self, Block, CONTAINER_BYTES, ChangeRecord, LogRecord, Space, key_in, read_item};
 use super::recent::Generation;
 use super::run_file::RunFile;
@@ -39,7 +39,11 @@ impl Published {
         self.stored.get(Space::Items, &key_in(container, &[order_key]))?.map(read_item).transpose()
     }
 
-    pub fn item_by_key(&self, container: &Container, key: &[u8]) -> Result<Option<Item>> {
+    /// `name` is that of the key.
+    pub fn item_named(&self, name: Name, container: &Container, key: &[u8]) -> Result<Option<Item>> {
+        if self.cache.was_never_written(container.id, name) {
+            return Ok(None);
+        }
         if container.order != Order::Insertion {
             return self.item_at(container.id, key);
         }
@@ -89,7 +93,7 @@ impl Snapshot for Published {
 
     fn get(&self, container: &Container, key: &Key) -> Result<Option<Item>> {
         let name = self.cache.name(SubjectKind::Item, container.id, key.bytes());
-        self.cache.item(name, self.group, || self.item_by_key(container, key.bytes()))
+        self.cache.item(name, self.group, || self.item_named(name, container, key.bytes()))
     }
 
     fn get_at(&self, container: &Container, order_key: &[u8]) -> Result<Option<Item>> {

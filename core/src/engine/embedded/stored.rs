@@ -65,6 +65,10 @@ impl Stored {
         self.range(space, &ByteRange::prefix(prefix), false)
     }
 
+    fn live_seqno(&self) -> Option<u64> {
+        if let Source::Live(snapshot, _) = &*self.source.read() { Some(snapshot.seqno()) } else { None }
+    }
+
     fn pin(&self) {
         let pinned = match &*self.source.read() {
             Source::Live(snapshot, trees) => trees.each_ref().map(|tree| pin(tree, snapshot.seqno())),
@@ -141,6 +145,11 @@ impl Snapshots {
         let stored = Arc::new(Stored { source, is_closed: self.is_closed.clone() });
         self.open.push((self.written_bytes, Arc::downgrade(&stored)));
         stored
+    }
+
+    /// The sequence number of the oldest snapshot that is still read through fjall.
+    pub fn oldest_live(&self) -> Option<u64> {
+        self.open.iter().find_map(|(_, stored)| stored.upgrade()?.live_seqno())
     }
 
     /// Lets compaction drop what only the earlier snapshots could see.
