@@ -8,7 +8,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::{Governor, NANOS_PER_SECOND};
+use super::{Governor, NANOS_PER_SECOND, SHARDS};
 use crate::{Catalog, Container};
 
 /// Azure would spread so costly a request over many pages. Without a limit, its debt would outlast an SDK's retries.
@@ -60,10 +60,14 @@ impl Window {
     /// How long until there is room, if there is none now.
     fn wait(&mut self, now: u64, share: u64) -> Option<Duration> {
         self.advance(now, share);
-        let full_windows = (self.spent_milliunits / share).min(MOST_DEBT_SECONDS);
-        let nanos = (self.start_nanos + full_windows * NANOS_PER_SECOND).saturating_sub(now);
+        let nanos = self.next_room(share).saturating_sub(now);
         // Rounded up, so that a punctual client is not early.
-        (full_windows > 0).then(|| Duration::from_millis(nanos / 1_000_000 + 1))
+        (self.spent_milliunits >= share).then(|| Duration::from_millis(nanos / 1_000_000 + 1))
+    }
+
+    /// The start of the first window that has room.
+    fn next_room(&self, share: u64) -> u64 {
+        self.start_nanos + (self.spent_milliunits / share).min(MOST_DEBT_SECONDS) * NANOS_PER_SECOND
     }
 
     fn spend(&mut self, now: u64, share: u64, milliunits: i64) {
@@ -92,6 +96,12 @@ impl Governor {
         Some(Quota { owner, partitions: partitions as u32, milliunits, is_shared: container.shares_throughput })
     }
 
+    /// Whether a partition of the offer may have spent its share at this time. Mostly none has, which takes no lock.
+    #[inline]
+    pub(super) fn may_be_spent(&self, quota: &Quota, now: u64) -> bool {
+        now < self.spent_until_nanos[quota.owner as usize % SHARDS].load(Relaxed)
+    }
+
     pub(super) fn wait(&self, quota: &Quota, partition: u32, now: u64) -> Option<Duration> {
         let mut shard = self.allowances.lock(quota.owner);
         shard.get_mut(&quota.owner)?.windows.get_mut(&partition)?.wait(now, quota.milliunits)
@@ -103,8 +113,14 @@ impl Governor {
         let allowances = shard.entry(quota.owner).or_default();
         let window = allowances.windows.entry(partition).or_default();
         window.spend(now, quota.milliunits, milliunits);
+        if window.spent_milliunits >= quota.milliunits {
+            self.spent_until_nanos[quota.owner as usize % SHARDS]
+                .fetch_max(window.next_room(quota.milliunits), Relaxed);
+        }
         let scaled_to = window.spent_milliunits.min(quota.milliunits) * u64::from(quota.partitions);
-        allowances.peak_milliunits = allowances.peak_milliunits.max(scaled_to);
+        if scaled_to > allowances.peak_milliunits {
+            allowances.peak_milliunits = scaled_to;
+        }
     }
 
     /// The most that the offer has scaled to since the last call, taking the other gateways to be as busy.

@@ -25,6 +25,7 @@ use std::time::{Instant, SystemTime};
 pub use bill::BilledHour;
 pub(crate) use census::Growth;
 pub use census::{Size, Sizes};
+use crossbeam_utils::CachePadded;
 pub use faults::{Effect, Fault, Faults, Operation};
 pub use hot_keys::{HotKey, LogicalKey};
 pub use latency::Latency;
@@ -36,6 +37,7 @@ pub(crate) use tab::Tab;
 use crate::catalog::ContainerId;
 
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
+const SHARDS: usize = 16;
 
 /// What the account's owner chose at start-up.
 #[derive(Clone, Debug)]
@@ -73,6 +75,8 @@ pub struct Governor {
     started_nanos: u64,
     /// By the id of the database or container that has the throughput.
     allowances: ById<allowance::Allowances>,
+    /// For each shard of those: from when on all its partitions have room.
+    spent_until_nanos: [AtomicU64; SHARDS],
     meters: ById<meter::Meter>,
     bill: Mutex<bill::Bill>,
     censuses: census::Censuses,
@@ -88,6 +92,7 @@ impl Governor {
             started: Instant::now(),
             started_nanos: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
             allowances: ById::default(),
+            spent_until_nanos: Default::default(),
             meters: ById::default(),
             bill: Mutex::default(),
             censuses: census::Censuses::default(),
@@ -138,7 +143,7 @@ impl Governor {
 type Shard<T> = foldhash::HashMap<u32, T>;
 
 /// A map in several parts, so that requests to different containers seldom wait for each other.
-struct ById<T>([Mutex<Shard<T>>; 16]);
+struct ById<T>([CachePadded<Mutex<Shard<T>>>; SHARDS]);
 
 impl<T> Default for ById<T> {
     fn default() -> ById<T> {
@@ -148,7 +153,7 @@ impl<T> Default for ById<T> {
 
 impl<T> ById<T> {
     fn lock(&self, id: u32) -> MutexGuard<'_, Shard<T>> {
-        self.0[id as usize % self.0.len()].lock()
+        self.0[id as usize % SHARDS].lock()
     }
 
     fn retain(&self, mut keep: impl FnMut(u32, &mut T) -> bool) {

@@ -116,13 +116,14 @@ impl Tab {
 
     fn meet_quota(&mut self, governor: &Governor) -> Result<()> {
         let Some(Line { quota: Some(quota), ranges, .. }) = self.lines.last_mut() else { return Ok(()) };
+        let may_wait = governor.policy().throttles && governor.may_be_spent(quota, self.started_nanos);
         let (mut now, mut longest) = (None, None);
         for &(range, partition) in &*ranges {
             if self.admitted.contains(&(quota.owner, partition)) {
                 continue;
             }
             let wait = || governor.wait(quota, partition, *now.get_or_insert_with(|| governor.nanos()));
-            match governor.policy().throttles.then(wait).flatten() {
+            match may_wait.then(wait).flatten() {
                 Some(wait) => longest = longest.max(Some((wait, range, partition))),
                 None => self.admitted.push((quota.owner, partition)),
             }
