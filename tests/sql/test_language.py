@@ -128,6 +128,11 @@ def test_an_area_does_not_depend_on_longitude(rest, link):
     assert polar == pytest.approx(3.9086e12, rel=1e-3)
 
 
+def test_an_eighth_of_the_earth_has_an_eighth_of_its_area(rest, link):
+    octant = shape("Polygon", [[[0, 0], [90, 0], [0, 90], [0, 0]]])
+    assert rest.query(link, f"SELECT VALUE ST_AREA({octant})") == [pytest.approx(510_065_621.724e6 / 8, rel=1e-9)]
+
+
 @pytest.mark.parametrize(
     "query, expected",
     [
