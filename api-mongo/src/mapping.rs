@@ -33,20 +33,14 @@ const MAX_EXPANSION: usize = 10;
 /// BSON ends a name with a NUL, so one inside a name shows as its picture.
 const NUL_PICTURE: &str = "\u{2400}";
 
-/// Nearly every name is its own stored form, which its first byte tells.
-#[inline]
-fn may_be_mapped(name: &str) -> bool {
-    matches!(name.as_bytes().first(), Some(b'~' | b'_'))
-}
-
 #[inline]
 pub fn shown_name(stored: &str) -> Cow<'_, str> {
-    if may_be_mapped(stored) { NAMING.show(stored) } else { stored.into() }
+    if NAMING.keeps(stored.as_bytes()) { stored.into() } else { NAMING.show(stored) }
 }
 
 #[inline]
 pub fn stored_name(shown: &str) -> Cow<'_, str> {
-    if may_be_mapped(shown) { NAMING.store(shown).expect("no name is reserved") } else { shown.into() }
+    if NAMING.keeps(shown.as_bytes()) { shown.into() } else { NAMING.store(shown).expect("no name is reserved") }
 }
 
 pub fn stored_path(path: &FieldPath) -> Path {
@@ -115,8 +109,11 @@ pub fn show_body(body: RecordRef<'_>) -> Record {
 /// Writes an item's fields into an open BSON document.
 #[inline]
 pub fn write_body(body: RecordRef<'_>, writer: &mut BsonWriter) {
-    for (name, value) in body {
-        writer.field(&shown_name(name), value);
+    for (name, value) in body.raw_fields() {
+        match NAMING.keeps(name.as_bytes()) {
+            true => writer.raw_field(name, value),
+            false => writer.raw_field(NAMING.show(name.as_str()).as_ref().into(), value),
+        }
     }
 }
 

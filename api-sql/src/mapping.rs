@@ -2,7 +2,7 @@
 
 use compact_str::CompactString;
 use orrery_core::identity::{self, ID, Naming};
-use orrery_core::value::{Encoded, Record, RecordRef, Value, ValueCow, ValueRef, keep_unchanged};
+use orrery_core::value::{Encoded, RawValue, Record, RecordRef, Value, ValueCow, ValueRef, keep_unchanged};
 use orrery_core::{Item, Stamp};
 use orrery_net::json;
 
@@ -105,14 +105,13 @@ impl<'a> Document<'a> {
     pub fn write(self, out: &mut Vec<u8>) {
         let Some((item, home)) = self.stored else { return json::write(ValueRef::Record(self.body), out) };
         out.push(b'{');
-        for (name, value) in self.body {
-            json::write_name(&NAMING.show(name), out);
-            if name == ID {
-                json::write(shown_id(value).view(), out)
+        for (name, value) in self.body.raw_fields() {
+            if NAMING.keeps(name.as_bytes()) {
+                json::write_field(name, value, out);
             } else {
-                json::write(value, out)
+                let shown = if name.as_str() == ID { shown_id(value.view()) } else { value.view().into() };
+                json::write_field(NAMING.show(name.as_str()).as_ref().into(), RawValue::Other(shown.view()), out);
             }
-            out.push(b',');
         }
         let rid = home.rid.child(Kind::Documents, item.number()).text();
         let etag = etag_digits(item.version());

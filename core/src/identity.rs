@@ -40,6 +40,13 @@ impl Naming {
         }
     }
 
+    /// Whether the name is stored and shown alike, as nearly all are.
+    #[inline]
+    pub fn keeps(&self, name: &[u8]) -> bool {
+        let is = |other: &&str| other.as_bytes() == name;
+        name.first().is_some_and(|first| char::from(*first) != ESCAPE) && !is(&self.id) && !self.reserved.iter().any(is)
+    }
+
     /// The stored name behind a shown one; nothing for a reserved name.
     #[inline]
     pub fn store<'a>(&self, shown: &'a str) -> Option<Cow<'a, str>> {

@@ -23,6 +23,8 @@ pub type KeyBytes = SmallVec<[u8; 48]>;
 pub(crate) const MAX_ORDERED_KEY_BYTES: usize = 60_000;
 /// Longer index terms are cut, and longer keys and unique terms are replaced by a digest.
 pub(crate) const MAX_TERM_BYTES: usize = 512;
+/// A first byte that no class has.
+const NEGATIVE_ZERO: u8 = 0x81;
 const HEAD: u8 = 0;
 const ROW: u8 = 1;
 
@@ -116,16 +118,28 @@ impl Container {
                 Some(ValueRef::Record(_) | ValueRef::Sequence(_)) => None,
                 component => component,
             };
+            let is_float = matches!(component, Some(ValueRef::F32(_) | ValueRef::F64(_)));
+            if is_float && component.is_some_and(is_negative_zero) && self.parts_zeros(path) {
+                bytes.push(NEGATIVE_ZERO);
+                components.push(component);
+                continue;
+            }
             term.clear();
             ordered::write_key(component, &ClassOrder::DEFAULT, false, &mut term);
             bytes.extend_from_slice(self.fit(&mut term));
-            components.push(component);
+            components.push(component.map(without_negative_zero));
         }
         Ok(Partition {
             hash: if values.is_empty() { PartitionHash::new() } else { self.hash(&components) },
             bytes,
             complete,
         })
+    }
+
+    /// Whether `-0.0` at this path of the key names another partition than zero, as it does where clients route by
+    /// their own hash of it. Ids and ordered keys that are equal must stay one key.
+    pub fn parts_zeros(&self, path: &Path) -> bool {
+        self.order == Order::Insertion && !path.is_id()
     }
 
     pub fn partition_of(&self, body: RecordRef<'_>) -> Result<Partition> {
@@ -175,7 +189,7 @@ impl Container {
         ordered::write(id, &ClassOrder::DEFAULT, &mut term);
         let mut key = partition.key_with(self.fit(&mut term));
         if self.partition_key.is_empty() {
-            key.hash = self.hash(&[Some(id.plain().view())]);
+            key.hash = self.hash(&[Some(without_negative_zero(id.plain().view()))]);
         }
         checked(key)
     }
@@ -212,13 +226,9 @@ impl Container {
     }
 
     fn hash(&self, components: &[Option<ValueRef<'_>>]) -> PartitionHash {
-        // Equal keys must have equal hashes, and -0.0 equals 0.
-        let zeroed = |component: &Option<_>| component.filter(|value: &ValueRef<'_>| value.as_f64() == Some(0.0));
-        let components: SmallVec<[_; 3]> =
-            components.iter().map(|component| zeroed(component).map(|_| ValueRef::I32(0)).or(*component)).collect();
         match self.partitioner {
-            Partitioner::HashV1 => partition::hash_v1(&components),
-            Partitioner::HashV2 | Partitioner::Token => partition::hash_v2(&components),
+            Partitioner::HashV1 => partition::hash_v1(components),
+            Partitioner::HashV2 | Partitioner::Token => partition::hash_v2(components),
         }
     }
 
@@ -228,6 +238,15 @@ impl Container {
         }
         term
     }
+}
+
+fn is_negative_zero(value: ValueRef<'_>) -> bool {
+    value.as_f64().is_some_and(|number| number.to_bits() == (-0.0_f64).to_bits())
+}
+
+/// Equal keys must have equal hashes.
+fn without_negative_zero(value: ValueRef<'_>) -> ValueRef<'_> {
+    if is_negative_zero(value) { ValueRef::I32(0) } else { value }
 }
 
 /// Replaces a long term by a digest, under a first byte that no class has.

@@ -5,7 +5,7 @@
 
 use std::{borrow::Cow, fmt, hash::BuildHasher, io::Write};
 
-use orrery_core::value::{Decimal128, Encoded, Value, ValueRef, Writer, compare_numbers};
+use orrery_core::value::{Decimal128, Encoded, RawText, RawValue, Value, ValueRef, Writer, compare_numbers};
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 pub use serde_json::Error;
 
@@ -184,11 +184,7 @@ pub fn write(value: ValueRef<'_>, out: &mut Vec<u8>) {
         },
         ValueRef::Record(record) => {
             out.push(b'{');
-            for (name, field) in record {
-                write_name(name, out);
-                write(field, out);
-                out.push(b',');
-            }
+            record.raw_fields().for_each(|(name, field)| write_field(name, field, out));
             close(b'}', out);
         }
         ValueRef::Sequence(sequence) => {
@@ -201,6 +197,18 @@ pub fn write(value: ValueRef<'_>, out: &mut Vec<u8>) {
         }
         foreign => write(foreign.plain().view(), out),
     }
+}
+
+/// Writes `"name":value,`.
+#[inline]
+pub fn write_field(name: RawText<'_>, value: RawValue<'_>, out: &mut Vec<u8>) {
+    write_text(name, out);
+    out.push(b':');
+    match value {
+        RawValue::Text(text) => write_text(text, out),
+        RawValue::Other(value) => write(value, out),
+    }
+    out.push(b',');
 }
 
 /// Ends a list in which a comma follows every member.
@@ -219,11 +227,16 @@ pub fn write_name(name: &str, out: &mut Vec<u8>) {
 
 #[inline]
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
+    write_text(text.into(), out);
+}
+
+#[inline]
+fn write_text(text: RawText<'_>, out: &mut Vec<u8>) {
     // With no early exit this loop is vectorised, and few strings need an escape.
-    if text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
-        return serde_json::to_writer(out, text).expect("writing to memory succeeds");
+    if text.as_bytes().iter().fold(false, |found, &byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
+        return serde_json::to_writer(out, text.as_str()).expect("writing to memory succeeds");
     }
-    out.reserve(text.len() + 2);
+    out.reserve(text.as_bytes().len() + 2);
     out.push(b'"');
     out.extend_from_slice(text.as_bytes());
     out.push(b'"');
@@ -239,7 +252,7 @@ fn write_float(value: f64, out: &mut Vec<u8>) {
     const EXACT_INTEGERS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
     if let Some(name) = non_finite_name(value) {
         write_string(name, out);
-    } else if value.fract() == 0.0 && value.abs() <= EXACT_INTEGERS {
+    } else if value.fract() == 0.0 && value.abs() <= EXACT_INTEGERS && value.to_bits() != (-0.0_f64).to_bits() {
         write_integer(value as i64, out);
     } else {
         serde_json::to_writer(out, &value).expect("writing to memory succeeds");

@@ -189,3 +189,12 @@ def test_concurrent_increments_are_all_counted(container):
             lambda _: container.patch_item("a", 1, [{"op": "incr", "path": "/n", "value": 1}]), range(80)
         )
         assert sorted(item["n"] for item in patches) == list(range(1, 81))
+
+
+def test_a_negative_zero_is_a_partition_key_of_its_own_as_the_sdks_hash_it(container, rest):
+    negative = container.create_item({"id": "a", "pk": -0.0, "sign": "-"})
+    container.create_item({"id": "a", "pk": 0, "sign": "+"})
+    assert repr(negative["pk"]) == "-0.0"
+    container.replace_item("a", negative | {"n": 1})
+    assert [container.read_item("a", zero).get("n") for zero in (-0.0, 0.0, 0)] == [1, None, None]
+    assert sorted(rest.query(container.container_link, "SELECT VALUE c.sign FROM c WHERE c.pk = 0")) == ["+", "-"]

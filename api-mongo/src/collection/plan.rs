@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::ops::Bound::{self, Excluded, Included, Unbounded};
 
 use orrery_core::query::{Condition, Interval};
-use orrery_core::value::{Class, Path, Value};
+use orrery_core::value::{Class, Path, Value, ValueRef};
 
 use super::Collection;
 use super::index::{IndexSpec, Kind};
@@ -168,7 +168,9 @@ impl Planner<'_> {
             (is_exact && !self.depends_on_collation(value)).then(|| value.view())
         };
         let id = value_at(&FieldPath::is_id)?;
-        let part = |key: &Path| value_at(&|path| stored_path(path) == *key).map(Some);
+        let names_one = |key: &Path, value: &ValueRef<'_>| !container.parts_zeros(key) || value.as_f64() != Some(0.0);
+        let part =
+            |key: &Path| value_at(&|path| stored_path(path) == *key).filter(|value| names_one(key, value)).map(Some);
         container.key(&container.partition_key.iter().map(part).collect::<Option<Vec<_>>>()?, id).ok()
     }
 }

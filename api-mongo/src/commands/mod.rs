@@ -18,6 +18,7 @@ mod server;
 mod sessions;
 mod write;
 
+use std::pin::Pin;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -68,8 +69,9 @@ macro_rules! commands {
             }
 
             /// A handler returns the fields of its reply, other than those that it wrote itself.
-            async fn run(self, call: &mut Call<'_>) -> Result<Record> {
-                match self { $(Command::$variant => $handler(call).await,)* }
+            /// Boxed, or every request would move a future as large as the largest handler's.
+            fn run<'a>(self, call: &'a mut Call<'_>) -> Pin<Box<dyn Future<Output = Result<Record>> + Send + 'a>> {
+                match self { $(Command::$variant => Box::pin($handler(call)),)* }
             }
         }
     };

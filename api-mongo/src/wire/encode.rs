@@ -1,6 +1,6 @@
 //! Core values to BSON, written straight into a reply.
 
-use orrery_core::value::{RecordRef, ValueRef};
+use orrery_core::value::{RawText, RawValue, RecordRef, ValueRef};
 
 use super::frame::patch_length;
 use crate::language::types::{Bson, Type};
@@ -28,12 +28,12 @@ impl BsonWriter {
     }
 
     pub fn begin_document(&mut self, name: &str) -> Open {
-        self.name(Type::Object, name);
+        self.name(Type::Object, name.into());
         self.begin()
     }
 
     pub fn begin_array(&mut self, name: &str) -> Open {
-        self.name(Type::Array, name);
+        self.name(Type::Array, name.into());
         self.begin()
     }
 
@@ -43,34 +43,39 @@ impl BsonWriter {
     }
 
     pub fn fields(&mut self, record: RecordRef<'_>) {
-        record.iter().for_each(|(name, value)| self.field(name, value));
+        record.raw_fields().for_each(|(name, value)| self.raw_field(name, value));
+    }
+
+    #[inline]
+    pub fn field(&mut self, name: &str, value: ValueRef<'_>) {
+        self.raw_field(name.into(), RawValue::Other(value));
     }
 
     /// The commonest types take a short way, since this runs for every field of every reply.
     #[inline]
-    pub fn field(&mut self, name: &str, value: ValueRef<'_>) {
+    pub fn raw_field(&mut self, name: RawText<'_>, value: RawValue<'_>) {
         match value {
-            ValueRef::String(text) => {
+            RawValue::Text(text) => {
                 self.name(Type::String, name);
                 self.string(text);
             }
-            ValueRef::I32(number) => self.fixed(Type::Int, name, number.to_le_bytes()),
-            ValueRef::I64(number) => self.fixed(Type::Long, name, number.to_le_bytes()),
-            ValueRef::F64(number) => self.fixed(Type::Double, name, number.to_le_bytes()),
-            ValueRef::Bool(flag) => self.fixed(Type::Bool, name, [flag.into()]),
-            _ => self.any_field(name, value),
+            RawValue::Other(ValueRef::I32(number)) => self.fixed(Type::Int, name, number.to_le_bytes()),
+            RawValue::Other(ValueRef::I64(number)) => self.fixed(Type::Long, name, number.to_le_bytes()),
+            RawValue::Other(ValueRef::F64(number)) => self.fixed(Type::Double, name, number.to_le_bytes()),
+            RawValue::Other(ValueRef::Bool(flag)) => self.fixed(Type::Bool, name, [flag.into()]),
+            RawValue::Other(value) => self.any_field(name, value),
         }
     }
 
     #[inline]
-    fn fixed<const N: usize>(&mut self, kind: Type, name: &str, payload: [u8; N]) {
+    fn fixed<const N: usize>(&mut self, kind: Type, name: RawText<'_>, payload: [u8; N]) {
         self.name(kind, name);
         self.bytes.extend_from_slice(&payload);
     }
 
-    fn any_field(&mut self, name: &str, value: ValueRef<'_>) {
+    fn any_field(&mut self, name: RawText<'_>, value: ValueRef<'_>) {
         let Some(value) = Bson::try_from_native(value) else {
-            return self.field(name, mapping::show(value).view());
+            return self.any_field(name, mapping::show(value).view());
         };
         self.name(value.kind(), name);
         match value {
@@ -81,7 +86,7 @@ impl BsonWriter {
             Bson::Decimal(bytes) => self.bytes.extend_from_slice(&bytes),
             Bson::ObjectId(bytes) => self.bytes.extend_from_slice(&bytes),
             Bson::Bool(flag) => self.bytes.push(flag.into()),
-            Bson::String(text) | Bson::Symbol(text) | Bson::Code(text) => self.string(text),
+            Bson::String(text) | Bson::Symbol(text) | Bson::Code(text) => self.string(text.into()),
             Bson::Object(record) => self.document(record),
             Bson::Array(elements) => {
                 let open = self.begin();
@@ -92,16 +97,16 @@ impl BsonWriter {
             }
             Bson::Binary(binary) => self.binary(binary.subtype(), binary.bytes()),
             Bson::Regex { pattern, options } => {
-                self.terminated(pattern);
-                self.terminated(options);
+                self.terminated(pattern.into());
+                self.terminated(options.into());
             }
             Bson::DbPointer { namespace, id } => {
-                self.string(namespace);
+                self.string(namespace.into());
                 self.bytes.extend_from_slice(&id);
             }
             Bson::CodeWithScope { code, scope } => {
                 let Open(start) = self.begin();
-                self.string(code);
+                self.string(code.into());
                 self.document(scope);
                 patch_length(&mut self.bytes, start);
             }
@@ -110,12 +115,12 @@ impl BsonWriter {
     }
 
     pub fn timestamp(&mut self, name: &str, time: u64) {
-        self.fixed(Type::Timestamp, name, time.to_le_bytes());
+        self.fixed(Type::Timestamp, name.into(), time.to_le_bytes());
     }
 
     /// A string, from its parts.
     pub fn joined(&mut self, name: &str, parts: &[&str]) {
-        self.name(Type::String, name);
+        self.name(Type::String, name.into());
         self.bytes.extend_from_slice(&(parts.iter().map(|part| part.len() as u32).sum::<u32>() + 1).to_le_bytes());
         parts.iter().for_each(|part| self.bytes.extend_from_slice(part.as_bytes()));
         self.bytes.push(0);
@@ -128,15 +133,15 @@ impl BsonWriter {
     }
 
     #[inline]
-    fn name(&mut self, kind: Type, name: &str) {
+    fn name(&mut self, kind: Type, name: RawText<'_>) {
         self.bytes.push(kind as u8);
         self.terminated(name);
     }
 
     #[inline]
-    fn terminated(&mut self, text: &str) {
-        if text.bytes().any(|byte| byte == 0) {
-            self.bytes.extend_from_slice(mapping::without_nul(text).as_bytes());
+    fn terminated(&mut self, text: RawText<'_>) {
+        if text.as_bytes().iter().fold(false, |found, byte| found | (*byte == 0)) {
+            self.bytes.extend_from_slice(mapping::without_nul(text.as_str()).as_bytes());
         } else {
             self.bytes.extend_from_slice(text.as_bytes());
         }
@@ -144,8 +149,8 @@ impl BsonWriter {
     }
 
     #[inline]
-    fn string(&mut self, text: &str) {
-        self.bytes.extend_from_slice(&(text.len() as u32 + 1).to_le_bytes());
+    fn string(&mut self, text: RawText<'_>) {
+        self.bytes.extend_from_slice(&(text.as_bytes().len() as u32 + 1).to_le_bytes());
         self.bytes.extend_from_slice(text.as_bytes());
         self.bytes.push(0);
     }

@@ -147,10 +147,13 @@ impl Indexed {
         if !is_building && old.entries.as_bytes() == new.entries.as_bytes() {
             return (Entries::default(), 0);
         }
-        let [old_set, new_set] = [old, new].map(|side| side.entries.iter().collect::<foldhash::HashSet<_>>());
-        old.entries.iter().filter(|entry| !new_set.contains(entry)).for_each(|(key, _)| push(key, None));
-        let added = new.entries.iter().filter(|entry| is_building || !old_set.contains(entry));
-        added.for_each(|(key, value)| push(key, value));
+        // For each old entry, whether it stays.
+        let mut stays = foldhash::HashMap::with_capacity_and_hasher(old.entries.len(), Default::default());
+        stays.extend(old.entries.iter().map(|entry| (entry, false)));
+        let is_added = |entry: &_| stays.get_mut(entry).map(|stays| *stays = true).is_none() || is_building;
+        let added: Vec<_> = new.entries.iter().filter(is_added).collect();
+        old.entries.iter().filter(|entry| !stays[entry]).for_each(|(key, _)| push(key, None));
+        added.into_iter().for_each(|(key, value)| push(key, value));
         (changes, priced)
     }
 }

@@ -129,7 +129,11 @@ impl<'a> Planner<'a> {
     /// Each combination of values for as many leading paths of the partition key as have some.
     fn partition_values(&self) -> Option<Vec<Vec<Option<ValueRef<'a>>>>> {
         let mut combinations = vec![Vec::new()];
-        for values in self.container.partition_key.iter().map_while(|path| self.equal_values(path, false)) {
+        for path in &self.container.partition_key {
+            let Some(mut values) = self.equal_values(path, false) else { break };
+            if self.container.parts_zeros(path) && values.iter().flatten().any(|value| value.as_f64() == Some(0.0)) {
+                values.extend([0.0, -0.0].map(|zero| Some(ValueRef::F64(zero))));
+            }
             if combinations.len() > 1 && combinations.len() * values.len() > MAX_COMBINATIONS {
                 break;
             }

@@ -14,7 +14,9 @@
 //! invariant. Bytes that come back from a client go through [`Encoded::from_untrusted`].
 
 use super::view::Backing;
-use super::{BigIntRef, DecimalRef, Instant, MAX_DEPTH, RecordRef, SequenceRef, Tag, TaggedRef, ValueRef};
+use super::{
+    BigIntRef, DecimalRef, Instant, MAX_DEPTH, RawText, RawValue, RecordRef, SequenceRef, Tag, TaggedRef, ValueRef,
+};
 use crate::bytes::{put_sized, take_array, take_sized};
 
 const NULL: u8 = 0;
@@ -227,6 +229,14 @@ pub(super) fn take_str<'a>(bytes: &mut &'a [u8]) -> &'a str {
 #[inline]
 pub(super) fn take_value<'a>(bytes: &mut &'a [u8]) -> ValueRef<'a> {
     try_take_value(bytes).expect(MALFORMED)
+}
+
+#[inline]
+pub(super) fn take_raw_field<'a>(bytes: &mut &'a [u8]) -> (RawText<'a>, RawValue<'a>) {
+    let name = RawText(take_sized(bytes).expect(MALFORMED));
+    let [STRING, rest @ ..] = *bytes else { return (name, RawValue::Other(take_value(bytes))) };
+    *bytes = rest;
+    (name, RawValue::Text(RawText(take_sized(bytes).expect(MALFORMED))))
 }
 
 pub(super) fn find_field<'a>(mut fields: &'a [u8], name: &str) -> Option<ValueRef<'a>> {

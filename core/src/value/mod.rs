@@ -11,6 +11,7 @@ mod number;
 pub mod ordered;
 mod path;
 mod plain;
+mod raw;
 mod record;
 mod view;
 
@@ -24,6 +25,7 @@ pub use number::compare_numbers;
 pub use ordered::{Class, ClassOrder, ClassSet};
 pub use path::Path;
 pub use plain::keep_unchanged;
+pub use raw::{RawText, RawValue};
 pub use record::Record;
 pub use view::{BigIntRef, DecimalRef, Elements, Fields, RecordRef, SequenceRef, TaggedRef, ValueCow, ValueRef};
 

@@ -56,16 +56,7 @@ def rounded(value):
 QUERIES = read("queries.json")
 
 
-def expecting_failure(cases, field, value, reason):
-    mark = pytest.mark.xfail(reason=reason, strict=True)
-    return [pytest.param(case, marks=[mark] if case[field] == value else []) for case in cases]
-
-
-QUERY_CASES = expecting_failure(QUERIES["cases"], "name", "samples/st-area", "it agrees to 11 digits")
-KEY_CASES = expecting_failure(read("effective-partition-keys.json"), "key", "[-0.0]", "-0.0 and 0 are one key")
-
-
-@pytest.mark.parametrize("case", QUERY_CASES, ids=lambda case: case["name"])
+@pytest.mark.parametrize("case", QUERIES["cases"], ids=lambda case: case["name"])
 def test_query(rest, container, case):
     link = container(keyed("/id"), QUERIES["datasets"].get(case["dataset"], []))
     arrange = list if case["ordered"] else lambda rows: sorted(rows, key=json.dumps)
@@ -79,7 +70,7 @@ def test_syntax(rest, container, case):
     assert ("SC1" in reply.text) == (case["parsed"] is None), reply.text
 
 
-@pytest.mark.parametrize("case", KEY_CASES, ids=lambda case: case["key"][:40])
+@pytest.mark.parametrize("case", read("effective-partition-keys.json"), ids=lambda case: case["key"][:40])
 def test_key_hash(rest, container, case):
     values = json.loads(case["key"])
     paths = [f"/k{at}" for at in range(len(values))]
