@@ -1,6 +1,9 @@
 """Two gateways on one PostgreSQL."""
 
 import collections
+import email.utils
+import http.client
+import json
 import os
 
 import pytest
@@ -176,6 +179,27 @@ def test_no_write_is_lost_with_a_gateway_or_postgresql(start_server):
             postgres.start()
             load.goes_on()
         load.check(gateways[1])
+
+
+def test_point_reads_that_come_together_each_get_their_own_latest_item(gateways):
+    create_container(gateways[0], ranges=3)
+    writer, names = rest(gateways[0]), [str(number) for number in range(48)]
+    connections = [http.client.HTTPConnection(gateways[1].host, gateways[1].port("sql")) for _ in names]
+    latest, date = dict.fromkeys(names), email.utils.formatdate(usegmt=True)
+    signatures = [writer.authorization("GET", f"{ITEMS}/docs/{name}", date) for name in names]
+    for step in range(2, 6):
+        latest |= dict.fromkeys(names[::step], step)
+        writer.load(ITEMS, [{"id": name, "step": step} for name in names[::step]])
+        for connection, name, signature in zip(connections, names, signatures, strict=True):
+            headers = key(name) | {"x-ms-date": date, "authorization": signature}
+            connection.request("GET", f"/{ITEMS}/docs/{name}", headers=headers)
+        for connection, name in zip(connections, names, strict=True):
+            reply = connection.getresponse()
+            item = json.load(reply)
+            expected = (200, name, latest[name]) if latest[name] else (404, None, None)
+            assert (reply.status, item.get("id"), item.get("step")) == expected
+    for connection in connections:
+        connection.close()
 
 
 def test_a_point_read_is_one_statement_and_a_write_two(start_server):

@@ -171,3 +171,33 @@ def test_sql_tables_in_a_read_region_and_in_several_write_regions(account, name)
         account.set_state("paused", NORTH)
         west.execute(f"ALTER TABLE {name} ADD COLUMN w int")
         assert read() == [10, 10]
+
+
+def check_published_tables(account, name):
+    """A table that is filled out of sight shows whole in a region that has not received its rows."""
+    west, north = (psycopg.connect(in_region(account, at, "postgres"), autocommit=True) for at in [WEST, NORTH])
+
+    def count():
+        return north.execute(f"SELECT count(*) FROM {name}").fetchone()[0]
+
+    def fill(rows):
+        west.execute(f"INSERT INTO {name} (k) SELECT generate_series(1, {rows})")
+
+    with west, north:
+        account.set_state("paused", NORTH)
+        with west.transaction():
+            west.execute(f"CREATE TABLE {name} (k int PRIMARY KEY)")
+            fill(3)
+        assert count() == 3
+        west.execute(f"ALTER TABLE {name} ADD COLUMN w int DEFAULT 7")
+        assert north.execute(f"SELECT sum(w) FROM {name}").fetchone() == (21,)
+        with west.transaction():
+            west.execute(f"TRUNCATE {name}")
+            fill(5)
+        assert count() == 5
+        account.settle()
+        assert count() == 5
+
+
+def test_a_published_table_never_shows_empty(account, name):
+    check_published_tables(account, name)

@@ -72,13 +72,15 @@ async fn items(bench: &Bench) -> Result<()> {
 
     let read = async |client: &mut Client, turn| client.read(Item(scatter(turn, items))).await.map(drop);
     bench.compare(Row::new("engine/item/read", 1.0), &gateways, Client::connect, read).await;
-    if bench.wants("engine/item/read-cpu") {
+    // A gateway gathers the reads that come together, which one client's never do.
+    let rows = [("engine/item/read-cpu/many", CONNECTIONS, SESSIONS), ("engine/item/read-cpu/one-client", 1, 1)];
+    for (name, clients, sessions) in rows.into_iter().filter(|(name, ..)| bench.wants(name)) {
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         for _ in 0..bench.options.runs {
-            ours.push(Figure::Time(cpu_for_each(bench, &postgres, &gateways[0], read).await?));
-            theirs.push(Figure::Time(postgres.pgbench_cpu(SESSIONS, bench.options.seconds)?));
+            ours.push(Figure::Time(cpu_for_each(bench, &postgres, &gateways[0], clients, read).await?));
+            theirs.push(Figure::Time(postgres.pgbench_cpu(sessions, bench.options.seconds)?));
         }
-        let row = Row::new("engine/item/read-cpu", 0.7);
+        let row = Row::new(name, 0.7);
         bench.record(&row, "PostgreSQL under Orrery", Role::Orrery, ours);
         bench.record(&row, "under pgbench -S -M prepared", Role::Peer, theirs);
     }
@@ -90,7 +92,7 @@ async fn items(bench: &Bench) -> Result<()> {
     };
     bench.compare(Row::new("engine/item/insert", 1.0), &gateways, Client::connect, insert).await;
     if bench.wants("engine/item/insert-cpu") {
-        let cpu = Figure::Time(cpu_for_each(bench, &postgres, &gateways[0], insert).await?);
+        let cpu = Figure::Time(cpu_for_each(bench, &postgres, &gateways[0], CONNECTIONS, insert).await?);
         bench.record(&Row::new("engine/item/insert-cpu", 1.0), "PostgreSQL under Orrery", Role::Orrery, vec![cpu]);
         let stored = Figure::Bytes(postgres.account_bytes()? * ITEMS / next.get());
         bench.record(&Row::new("engine/item/insert-cpu/100k-items", 1.0), "Orrery", Role::Orrery, vec![stored]);
@@ -103,9 +105,10 @@ async fn cpu_for_each(
     bench: &Bench,
     postgres: &Postgres,
     gateway: &Server,
+    clients: usize,
     request: impl AsyncFn(&mut Client, u64) -> Result<()>,
 ) -> Result<Duration> {
-    let mut clients = try_join_all((0..CONNECTIONS).map(|_| Client::connect(gateway))).await?;
+    let mut clients = try_join_all((0..clients).map(|_| Client::connect(gateway))).await?;
     let (requests, before, started) = (Cell::new(0), postgres.cpu_time()?, Instant::now());
     let drive = async |client: &mut Client| -> Result<()> {
         while started.elapsed().as_secs_f64() < bench.options.seconds {

@@ -198,6 +198,7 @@ impl<'a> CatalogEdit<'a> {
     pub fn publish_container(&mut self, id: ContainerId) -> Result<()> {
         let container =
             Container { staged: false, ..Container::clone(self.container_by_id(id).ok_or(Error::Conflict)?) };
+        Arc::make_mut(&mut self.catalog.account).published += 1;
         self.place(&container.database.clone(), container).map(drop)
     }
 

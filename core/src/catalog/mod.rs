@@ -36,6 +36,9 @@ pub struct Account {
     /// Rises with every change to the catalog.
     pub epoch: u64,
     last_id: u32,
+    /// How many staged containers have been published.
+    #[serde(default)]
+    published: u64,
     /// When the catalog was first changed. It tells one account from another.
     #[serde(default)]
     pub born: Stamp,
@@ -127,6 +130,12 @@ impl Catalog {
     /// This catalog's version of a container that may have come from another.
     pub fn current(&self, container: &Container) -> Result<&Arc<Container>> {
         self.container_by_id(container.id).ok_or_else(|| Error::ContainerNotFound(container.name.clone()))
+    }
+
+    /// Whether the data that an older catalog describes can be read under this one. It cannot once a staged container
+    /// has been published, which would show empty or half filled, as it never was.
+    pub(crate) fn fits_data_of(&self, older: &Catalog) -> bool {
+        older.account.published >= self.account.published
     }
 
     /// This catalog for reading the data that an older one describes: indexes which that data lacks are not ready.

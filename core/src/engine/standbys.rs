@@ -9,7 +9,8 @@ use crate::Result;
 pub trait Standbys: Send + Sync {
     fn has(&self, region: &str) -> bool;
 
-    /// It has the gateway's latest catalog, and its log heads are never ahead of its items.
+    /// It has the gateway's latest catalog, and its log heads are never ahead of its items. While the region lacks the
+    /// items of a container that has been published, it is one of the primary.
     fn snapshot(&self, region: &str) -> Result<Arc<dyn Snapshot>>;
 
     /// As last seen, without waiting.

@@ -46,7 +46,7 @@ impl<'a> Merger<'a> {
     pub fn snapshot(&self) -> Result<Arc<dyn Snapshot>> {
         let mut replica = self.replica.lock();
         let latest = self.regions.engine.snapshot()?;
-        Ok(Arc::new(replica.view(latest.catalog())?.with_latest(latest, Purpose::Writing)))
+        Ok(Arc::new(replica.view(&latest)?.with_latest(latest, Purpose::Writing)))
     }
 
     /// After a conflict the transaction is to run again.

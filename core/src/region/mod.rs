@@ -181,7 +181,7 @@ impl Regions {
         level: Consistency,
     ) -> Result<Arc<dyn Snapshot>> {
         let latest = self.engine.snapshot()?;
-        let view = replica.view(latest.catalog())?;
+        let view = replica.view(&latest)?;
         if topology.merges_writes() {
             return Ok(Arc::new(view.with_latest(latest, Purpose::Reading)));
         }

@@ -132,8 +132,11 @@ impl Replica {
     }
 
     /// What readers in the region see.
-    pub fn view(&mut self, catalog: &Arc<Catalog>) -> Result<Arc<RegionView>> {
-        self.deliver();
+    pub fn view(&mut self, latest: &Arc<dyn Snapshot>) -> Result<Arc<RegionView>> {
+        let catalog = latest.catalog();
+        if !catalog.fits_data_of(self.received().catalog()) {
+            self.catch_up(latest.clone());
+        }
         let is_current = |view: &&Arc<RegionView>| view.catalog().account().epoch >= catalog.account().epoch;
         if let Some(view) = self.view.as_ref().filter(is_current) {
             return Ok(view.clone());

@@ -144,13 +144,6 @@ impl Regions {
         replication.await
     }
 
-    pub(crate) fn catch_up_all(&self) {
-        for (_, replica) in &self.layout.load().replicas {
-            let mut replica = replica.lock();
-            self.engine.snapshot().into_iter().for_each(|latest| replica.catch_up(latest));
-        }
-    }
-
     /// What a write waits for before it is acknowledged: at the strong level, the regions that are not paused.
     #[inline]
     pub(crate) fn replication(&self, caller: &Caller) -> Option<Pending<Result<()>>> {

@@ -65,10 +65,6 @@ impl Store {
             match self.submit(commit).await? {
                 Outcome::Committed(_) => {
                     drop(one_at_a_time);
-                    // A region that had not received the copy would show it empty, as the original never was.
-                    if !copied.is_empty() {
-                        self.regions().catch_up_all();
-                    }
                     return self.regions().acknowledge(&caller).await;
                 }
                 Outcome::Conflict(None) => {}

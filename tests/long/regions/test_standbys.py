@@ -7,6 +7,7 @@ import pytest
 from harness.postgres import Postgres
 from regions.account import EAST, NAMES, NORTH, TOKEN, WEST, Account, eventually, get, put, status
 from regions.history import LEVELS, stale_reads, violations
+from regions.test_apis import check_published_tables
 from regions.workload import record
 
 # The gateway measures the lag ten times a second, and later on a busy machine.
@@ -60,6 +61,10 @@ def test_a_paused_standby_holds_up_bounded_staleness(cluster):
     eventually(lambda: put(cluster.rest, container, "x").status_code == 429)
     cluster.settle()
     eventually(lambda: put(cluster.rest, container, "x").ok)
+
+
+def test_a_published_table_never_shows_empty(cluster):
+    check_published_tables(cluster, "items")
 
 
 def test_a_session_outlives_the_loss_of_its_write(cluster):

@@ -4,7 +4,7 @@ use std::error::Error as _;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError};
+use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError, QueueMode};
 use percent_encoding::percent_decode_str;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -179,6 +179,8 @@ impl Database {
         let manager = Manager::new(address.config.clone(), address.tls.clone());
         let pool = Pool::builder(manager)
             .max_size(address.connections)
+            // The connection that was used last has its plans, and its process is in the processor's caches.
+            .queue_mode(QueueMode::Lifo)
             .runtime(deadpool_postgres::Runtime::Tokio1)
             .create_timeout(Some(address.connect_time()))
             .post_create(Hook::async_fn(move |client: &mut deadpool_postgres::ClientWrapper, _| {

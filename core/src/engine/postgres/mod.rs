@@ -13,6 +13,7 @@ mod caches;
 mod committer;
 mod database;
 mod definitions;
+mod gatherer;
 mod janitor;
 mod layout;
 mod plan;
@@ -31,6 +32,7 @@ use committer::Committer;
 pub use database::is_url;
 use database::{Address, Database};
 use definitions::Definitions;
+use gatherer::Gatherer;
 use presence::{Eras, Presence};
 use setup::Layout;
 use standby::Standby;
@@ -63,7 +65,14 @@ pub struct Postgres {
 /// The primary, or a standby.
 struct Server {
     database: Database,
+    gatherer: Gatherer,
     eras: Eras,
+}
+
+impl Server {
+    fn new(database: Database, layout: Layout) -> Arc<Server> {
+        Arc::new(Server { database, gatherer: Gatherer::new(layout), eras: Eras::new() })
+    }
 }
 
 struct Shared {
@@ -88,11 +97,11 @@ impl Postgres {
     /// An error is one line that says what is wrong, and never holds the password.
     pub async fn open(options: PostgresOptions) -> Result<Postgres, String> {
         let address = Address::parse(&options.url)?.writable();
-        let standbys =
-            options.standbys.iter().map(|(region, url)| Ok(Arc::new(Standby::new(region, &Address::parse(url)?))));
-        let standbys = standbys.collect::<Result<_, String>>()?;
+        let standbys = options.standbys.iter().map(|(region, url)| Ok((region, Address::parse(url)?)));
+        let standbys = standbys.collect::<Result<Vec<_>, String>>()?;
         let unusable = |reason: String| format!("cannot use PostgreSQL at {}: {reason}", address.name());
         let layout = setup::prepare(&address, options.creates).await.map_err(unusable)?;
+        let standbys = standbys.iter().map(|(region, at)| Arc::new(Standby::new(region, at, layout))).collect();
         let shared =
             Shared::join(&address, layout, standbys, options).await.map_err(|error| unusable(error.to_string()))?;
         let mut tasks = vec![
@@ -139,7 +148,7 @@ impl Shared {
             caches: Caches::new(options.cache_bytes),
             changed: watch::channel(()).0,
             runtime: Handle::current(),
-            primary: Arc::new(Server { database, eras: Eras::new() }),
+            primary: Server::new(database, layout),
         });
         shared.primary.eras.begin(shared.seal().await?.0);
         for standby in &shared.standbys {

@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 
 use super::database::{Address, Database};
 use super::definitions::Definitions;
-use super::presence::{Eras, POLL_PAUSE, TRUSTED};
+use super::presence::{POLL_PAUSE, TRUSTED};
+use super::setup::Layout;
 use super::view::View;
 use super::{Postgres, Server, Shared};
 use crate::engine::{Lag, Pending, Snapshot, Standbys};
@@ -44,7 +45,13 @@ pub(super) struct Standby {
     pub server: Arc<Server>,
     seen: Mutex<Seen>,
     /// Its own definitions, while they are older than the primary's, and what its snapshots get meanwhile.
-    definitions: Mutex<Option<(Arc<Definitions>, Arc<Definitions>)>>,
+    definitions: Mutex<Option<Behind>>,
+}
+
+#[derive(Clone)]
+struct Behind {
+    own: Arc<Definitions>,
+    adapted: Option<Arc<Definitions>>,
 }
 
 struct Seen {
@@ -60,8 +67,8 @@ struct Seen {
 }
 
 impl Standby {
-    pub fn new(region: &str, address: &Address) -> Standby {
-        let server = Arc::new(Server { database: Database::new(address, ""), eras: Eras::new() });
+    pub fn new(region: &str, address: &Address, layout: Layout) -> Standby {
+        let server = Server::new(Database::new(address, ""), layout);
         let (progress, targets, had_everything) = (Progress(Vec::new()), VecDeque::new(), Instant::now());
         let seen = Seen { answered: None, progress, targets, had_everything, versions_behind: 0, own_commits: 0 };
         Standby { region: region.into(), server, seen: Mutex::new(seen), definitions: Mutex::default() }
@@ -107,26 +114,29 @@ impl Standby {
         Progress::read(database).await
     }
 
-    /// The primary's definitions, but an index is not used until its entries have arrived.
-    async fn definitions(&self, shared: &Shared) -> Result<Arc<Definitions>> {
+    /// The primary's definitions, but an index is not used until its entries have arrived. Nothing if its data will
+    /// not do for them.
+    async fn definitions(&self, shared: &Shared) -> Result<Option<Arc<Definitions>>> {
         let (latest, database) = (shared.definitions.load_full(), &self.server.database);
         if self.seen.lock().progress.0.iter().all(|(fence, _)| *fence >= latest.fence) {
-            return Ok(latest);
+            return Ok(Some(latest));
         }
-        let fence: i64 = database.query_one("SELECT fence FROM orrery.account", &[]).await?.get(0);
+        let fence: i64 = database.query_one("SELECT min(fence) FROM orrery.shard", &[]).await?.get(0);
         if fence >= latest.fence {
-            return Ok(latest);
+            return Ok(Some(latest));
         }
-        let kept = self.definitions.lock().clone().filter(|(own, _)| own.fence == fence);
+        let kept = self.definitions.lock().clone().filter(|kept| kept.own.fence == fence);
         let own = match kept {
-            Some((_, adapted)) if adapted.fence == latest.fence => return Ok(adapted),
-            Some((own, _)) => own,
+            Some(Behind { adapted: Some(adapted), .. }) if adapted.fence == latest.fence => return Ok(Some(adapted)),
+            Some(kept) => kept.own,
             None => Arc::new(Definitions::load(database, &shared.compilers).await?),
         };
-        let catalog = latest.catalog.over_data_of(&own.catalog);
-        let adapted =
-            Arc::new(Definitions { fence: latest.fence, catalog: catalog.into(), forks: latest.forks.clone() });
-        *self.definitions.lock() = Some((own, adapted.clone()));
+        // On Citus the catalog may arrive before the shards do.
+        let adapted = (own.fence <= fence && latest.catalog.fits_data_of(&own.catalog)).then(|| {
+            let catalog = latest.catalog.over_data_of(&own.catalog).into();
+            Arc::new(Definitions { fence: latest.fence, catalog, forks: latest.forks.clone() })
+        });
+        *self.definitions.lock() = Some(Behind { own, adapted: adapted.clone() });
         Ok(adapted)
     }
 }
@@ -148,8 +158,10 @@ impl Standbys for Postgres {
         if !standby.is_in_touch() {
             shared.block_on(standby.poll(shared))?;
         }
-        let definitions = shared.block_on(standby.definitions(shared))?;
-        Ok(Arc::new(View::new(shared.clone(), standby.server.clone(), definitions)))
+        Ok(Arc::new(match shared.block_on(standby.definitions(shared))? {
+            Some(definitions) => View::new(shared.clone(), standby.server.clone(), definitions),
+            None => shared.view(),
+        }))
     }
 
     fn lag(&self, region: &str) -> Lag {

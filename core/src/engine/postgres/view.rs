@@ -32,8 +32,6 @@ const MISSES_BEFORE_GUESSING: usize = 4;
 
 const PIN_ALL: &str = "SELECT s, stamp, fence FROM orrery.shard";
 const PIN_SOME: &str = "SELECT s, stamp, fence FROM orrery.shard WHERE s = ANY ($1)";
-const PIN_AND_GET: &str = "SELECT body, lsn, stamp, fence FROM orrery.shard
-    LEFT JOIN orrery.item ON item.s = shard.s AND key = $2 AND died = 9223372036854775807 WHERE shard.s = $1";
 const GET: &str =
     "SELECT body, lsn, born FROM orrery.item WHERE s = $1 AND key = $2 AND died > $3 ORDER BY died LIMIT 1";
 const MARK: &str = "SELECT value, born FROM orrery.entry WHERE s = $1 AND key = $2 AND died > $3 ORDER BY died LIMIT 1";
@@ -221,8 +219,7 @@ impl View {
     pub fn item(&self, shard: Shard, key: Vec<u8>) -> Result<Option<Item>> {
         let mut reads = self.reads.lock();
         let item = if reads.pins.is_empty() {
-            let row = self.query(PIN_AND_GET, &[&shard, &key])?.pop();
-            let row = row.ok_or_else(|| Error::Unavailable("a shard of the database is missing".into()))?;
+            let row = self.wait_for(self.server.point_read(shard, key.clone()))?;
             self.check_fence(row.get(3))?;
             self.shared.clock.observe(Stamp(row.get::<_, i64>(2) as u64));
             let item = row.get::<_, Option<&[u8]>>(0).map(|body| layout::read_item(body, row.get(1))).transpose()?;
