@@ -24,6 +24,8 @@ use crate::{ByteRange, Error, Item, Key, Reader, Result};
 const KEPT_KEYS: usize = 2_048;
 /// A write waits for a census of this much. A larger container gets one in the background, before it nears the limit.
 const QUICK_CENSUS_BYTES: u64 = 64 << 20;
+/// A size that is a few seconds old is trusted only this far below the limit.
+const RECENT_GROWTH_BYTES: u64 = 1 << 30;
 const IDLE_LIFE: Duration = Duration::from_secs(3_600);
 const MOST_GROWING_KEYS: usize = 32;
 
@@ -173,7 +175,10 @@ impl Reader {
         let (print, limit) = (fingerprint(item.hash()), self.budget().governor().policy().logical_partition_bytes);
         let known = growth.0.iter().position(|(grown, _)| *grown == print);
         let added = added + known.map_or(0, |at| growth.0[at].1);
-        let container_bytes = self.snapshot.recent_stats(container)?.bytes;
+        let mut container_bytes = self.snapshot.recent_stats(container)?.bytes;
+        if container_bytes + added + RECENT_GROWTH_BYTES > limit {
+            container_bytes = self.snapshot.stats(container)?.bytes;
+        }
         if container_bytes + added > limit {
             let size = |census: &Census| census.keys.get(&print).map_or(0, |(_, size)| size.bytes);
             if self.with_census(container, container_bytes <= QUICK_CENSUS_BYTES, size)?.unwrap_or(0) + added > limit {
