@@ -209,7 +209,7 @@ def test_the_page_stays_signed_in_when_it_regenerates_its_own_key(start_server, 
 
 
 def test_regions_fail_over_and_take_writes_everywhere(start_server, page, manage):
-    server = start_server("--ephemeral", "--regions", "West US,North Europe")
+    server = start_server("--ephemeral", "--regions", "West US,North Europe", embedded=True)
     page.goto(server.ready["explorer"])
     page.get_by_role("link", name="Regions").click()
     dialog = page.get_by_role("dialog")

@@ -12,7 +12,7 @@ ITEMS = [
 
 
 def test_a_beginner_builds_a_to_do_list(start_server, page, manage):
-    server = start_server("--ephemeral")
+    server = start_server("--ephemeral", embedded=True)
     page.goto(server.ready["explorer"])
     dialog = page.get_by_role("dialog")
 

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from harness import Server
+from harness.postgres import ENGINE
 
 from .clients import APIS, DATABASE, connect, manage, orrery, own
 from .util import SMALL_MEMORY
@@ -20,7 +21,7 @@ def restore(tmp_path_factory):
     with contextlib.ExitStack() as cleanup:
 
         def restore(source, *flags):
-            server = Server(tmp_path_factory.mktemp("restored"))
+            server = Server(tmp_path_factory.mktemp("restored"), embedded=True)
             output = orrery("restore", source, "--data", server.data, *flags)
             orrery("check", "--data", server.data)
             cleanup.callback(server.start().finish)
@@ -90,7 +91,8 @@ def test_every_earlier_moment_can_be_restored(start_server, restore, tmp_path):
     orrery("backup", tmp_path / "backup", server=server)
     assert server.stop() == 0
 
-    for (moment, expected), source in zip(moments, [tmp_path / "backup", server.data] * 2, strict=True):
+    sources = [tmp_path / "backup", server.data if ENGINE == "embedded" else tmp_path / "backup"]
+    for (moment, expected), source in zip(moments, sources * 2, strict=True):
         restored, output = restore(source, "--time", moment)
         assert "later is left out" in output and "lacks its unique index 'u_1'" in output
         with connect(restored, apis=["mongo"]) as clients:
@@ -120,7 +122,8 @@ def test_a_restore_that_cannot_be_right_is_refused(start_server, tmp_path):
     assert "before that time" in refusal(file, "--time", now())
     assert "without history" in refusal(tmp_path / "bare", "--time", moment)
     assert "not an Orrery backup" in refusal(server.ready_file)
-    assert "another process" in refusal(file, data=server.data)
+    holder = server if ENGINE == "embedded" else start_server(embedded=True)
+    assert "another process" in refusal(file, data=holder.data)
     whole = file.read_bytes()
     for damaged, problem in [(whole[:-1], "cut short"), (whole[:-9] + b"x" * 9, "block 2"), (whole[:16], "cut short")]:
         (tmp_path / "damaged").write_bytes(damaged)

@@ -21,7 +21,7 @@ def start_container(start_server, tmp_path):
         copy = tmp_path / variables["ORRERY_CERTIFICATE_COPY"].lstrip("/")
         copy.parent.mkdir(parents=True)
         local = {"ORRERY_BIND": "127.0.0.1", "ORRERY_CERTIFICATE_COPY": str(copy)}
-        return start_server(env=variables | local | given)
+        return start_server(env=variables | local | given, embedded=True)
 
     return start
 

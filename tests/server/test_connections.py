@@ -43,7 +43,7 @@ def test_a_new_name_is_added_to_the_certificate_and_stays(start_server):
 
 
 def test_a_throw_away_server_with_more_names_leaves_the_others_trusted(server, start_server):
-    first, second = (start_server("--ephemeral", "--tls-name", "db.test") for _ in range(2))
+    first, second = (start_server("--ephemeral", "--tls-name", "db.test", embedded=True) for _ in range(2))
     assert shake_hands(first, "sql", "db.test") == shake_hands(second, "sql", "db.test")
     assert shake_hands(server, "sql", "localhost")
 

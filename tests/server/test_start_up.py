@@ -38,11 +38,11 @@ def test_start_up_prints_how_to_reach_every_api_unless_quiet(server, start_serve
 
 
 def test_the_key_and_certificate_are_kept_and_private(start_server):
-    server = start_server()
+    server = start_server(embedded=True)
     key, certificate = server.key, (server.data / "certificate.pem").read_text()
     server.crash_and_restart()
     assert (server.key, (server.data / "certificate.pem").read_text()) == (key, certificate)
-    assert start_server().key != key
+    assert start_server(embedded=True).key != key
     assert stat.S_IMODE(server.data.stat().st_mode) == 0o700
     for name in ["key", "tls.json", "remote.yaml"]:
         assert stat.S_IMODE((server.data / name).stat().st_mode) == 0o600
@@ -62,21 +62,21 @@ def test_a_signal_stops_the_server_with_clients_connected(start_server, stop):
 
 
 def test_an_ephemeral_server_leaves_nothing_but_its_certificate(start_server, tmp_path):
-    first = start_server("--ephemeral", env={"TMPDIR": str(tmp_path)})
+    first = start_server("--ephemeral", env={"TMPDIR": str(tmp_path)}, embedded=True)
     assert list(tmp_path.iterdir())
     assert first.stop() == 0
     assert list(tmp_path.iterdir()) == [] and not (first.folder / "orrery-data").exists()
-    assert start_server("--ephemeral").certificate == first.certificate
+    assert start_server("--ephemeral", embedded=True).certificate == first.certificate
 
 
 def test_an_ephemeral_server_clears_up_after_a_killed_one(start_server, tmp_path):
     env = {"TMPDIR": str(tmp_path)}
-    start_server("--ephemeral", env=env).kill()
+    start_server("--ephemeral", env=env, embedded=True).kill()
     [abandoned] = tmp_path.iterdir()
-    start_server("--ephemeral", env=env)
+    start_server("--ephemeral", env=env, embedded=True)
     [in_use] = set(tmp_path.iterdir()) - {abandoned}
     subprocess.run(["touch", "-t", "202001010000", abandoned / "owner.lock", in_use / "owner.lock"], check=True)
-    start_server("--ephemeral", env=env)
+    start_server("--ephemeral", env=env, embedded=True)
     while abandoned.exists():
         time.sleep(0.01)
     assert in_use.exists()
@@ -91,13 +91,13 @@ def test_a_port_in_use(tmp_path):
 
 
 def test_a_data_folder_that_another_process_holds(start_server, tmp_path):
-    holder = start_server()
+    holder = start_server(embedded=True)
     assert "another" in refusal(tmp_path, "--data", holder.data)
     assert requests.get(holder.ready["sql"] + "ready").ok
 
 
 def test_a_data_folder_of_a_newer_format(start_server, tmp_path):
-    server = start_server()
+    server = start_server(embedded=True)
     server.stop()
     version = server.data / "FORMAT"
     version.write_text(version.read_text().replace("1", "999"))

@@ -85,7 +85,7 @@ def test_faults_need_the_key(server):
 
 def test_the_clock_moves_only_in_a_throw_away_store(start_server):
     assert Management(start_server()).send("POST", "clock", {"advanceSeconds": 1}).status_code == 403
-    server = start_server("--ephemeral")
+    server = start_server("--ephemeral", embedded=True)
     manage = Management(server)
     with Sql(server) as door:
         items = door.sdk.create_database("shop").create_container("carts", PartitionKey("/id"), default_ttl=86_400)
@@ -108,7 +108,7 @@ def test_a_delayed_write_has_taken_effect_and_does_not_hold_up_a_stop(start_serv
 
 
 def test_clients_carry_on_after_the_clock_has_moved(start_server):
-    server = start_server("--ephemeral")
+    server = start_server("--ephemeral", embedded=True)
     Management(server)("POST", "clock", {"advanceSeconds": 2 * 86_400})
     for door_type in DOORS:
         with door_type(server) as door:

@@ -98,7 +98,7 @@ def test_throughput_ranges_and_billed_hours_survive_a_crash(start_server):
 
 
 def test_autoscale_bills_each_hour_at_its_peak(start_server):
-    server = start_server("--ephemeral")
+    server = start_server("--ephemeral", embedded=True)
     manage = Management(server)
     with Sql(server) as door:
         manage("PUT", "throughput", {"mode": "autoscale", "units": 4_000}, **door.names)

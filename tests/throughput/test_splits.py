@@ -8,6 +8,7 @@ import pytest
 from azure.cosmos import CosmosClient
 
 SEEDED = 150
+WRITES_PER_STEP = 8
 PLAIN = f"SELECT VALUE c.n FROM c WHERE c.n < {SEEDED}"
 SORTED = f"{PLAIN} ORDER BY c.n"
 
@@ -19,9 +20,12 @@ def test_ten_splits_under_writes_a_paged_query_and_a_change_feed(sql, manage, qu
         manage("POST", "split", **sql.names)
     sql.rest.load(sql.link, [{"id": str(n), "pk": f"p{n % 50}", "n": n} for n in range(SEEDED)])
     stop, changes, rows, token = threading.Event(), [], [], None
+    # The SDK reads the feed until no range has anything new, so a writer without a bound could keep it at that for ever.
+    allowed = threading.Semaphore(0)
 
     def write():
         for n in itertools.count(SEEDED):
+            allowed.acquire()
             if stop.wait(0.01):
                 return n
             sql.items.create_item({"id": str(n), "pk": f"p{n % 50}", "n": n})
@@ -42,11 +46,14 @@ def test_ten_splits_under_writes_a_paged_query_and_a_change_feed(sql, manage, qu
         writing = threads.submit(write)
         try:
             for _ in range(10):
+                allowed.release(WRITES_PER_STEP)
                 rows.extend(next(pages))
                 read_changes()
+                allowed.release(WRITES_PER_STEP)
                 ranges = manage("POST", "split", **sql.names)["ranges"]
         finally:
             stop.set()
+            allowed.release()
     rows.extend(row for page in pages for row in page)
     while read_changes():
         pass
