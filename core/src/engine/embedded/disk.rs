@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use fjall::config::HashRatioPolicy;
-use fjall::{AbstractTree, AnyTree, Database, Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode};
+use fjall::config::{CompressionPolicy, HashRatioPolicy};
+use fjall::{
+    AbstractTree, AnyTree, CompressionType, Database, Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode,
+};
 
 use super::folder::Folder;
 use super::layout::{self, Space, meta};
@@ -54,7 +56,11 @@ impl Disk {
                 return Err(Error::Corrupt(format!("the keyspace '{name}' is missing")));
             }
             let memtable_bytes = memtable_bytes.min(memory_bytes / 16).max(64 << 10);
-            Ok(database.keyspace(name, || tune(KeyspaceCreateOptions::default().max_memtable_size(memtable_bytes)))?)
+            // By default only deep levels are compressed, but files of rising keys move down without being rewritten.
+            let options = KeyspaceCreateOptions::default()
+                .max_memtable_size(memtable_bytes)
+                .data_block_compression_policy(CompressionPolicy::all(CompressionType::Lz4));
+            Ok(database.keyspace(name, || tune(options))?)
         };
         let for_look_ups =
             |options: KeyspaceCreateOptions| options.data_block_hash_ratio_policy(HashRatioPolicy::all(1.0));
