@@ -7,6 +7,7 @@ mod copy;
 mod emulator;
 mod folder;
 mod logs;
+mod memory;
 mod regions;
 mod restore;
 mod seed;
@@ -53,6 +54,7 @@ fn run() -> Result<()> {
 fn serve(settings: &mut Settings) -> Result<()> {
     settings.take_emulator_variables();
     settings.check()?;
+    memory::choose_page_size(settings.storage.memory_bytes()?);
     logs::start(settings.log, settings.log_format);
     let runtime = runtime()?;
     let outcome = runtime.block_on(serve::run(settings));

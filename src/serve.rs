@@ -21,7 +21,7 @@ use tokio::net::TcpListener;
 use crate::{
     Result, apis, emulator,
     folder::Folder,
-    regions,
+    memory, regions,
     settings::{self, Ports, Settings, Storage},
     storage::Gateway,
     watchdog::{Watchdog, stop_signal},
@@ -47,7 +47,9 @@ pub async fn run(settings: &Settings) -> Result<()> {
             .and_then(|pem| std::fs::write(path, pem))
             .map_err(|error| format!("cannot write --certificate-copy {}: {error}", path.display()))?;
     }
-    let watchdog = Watchdog::start(store.clone()).map_err(|error| format!("cannot start threads: {error}"))?;
+    let watchdog = memory::keep_freed_within(settings.storage.memory_bytes()?)
+        .and_then(|()| Watchdog::start(store.clone()))
+        .map_err(|error| format!("cannot start threads: {error}"))?;
     let allowed = match access.allow_from.as_slice() {
         [] => AllowedAddresses::kept_in(&folder.path)?,
         given => AllowedAddresses::given(given.to_vec()),
@@ -85,7 +87,6 @@ pub async fn run(settings: &Settings) -> Result<()> {
         settings.ready_file.iter().try_for_each(|path| write_ready_file(path, &context, &invitations))
     });
     if outcome.is_ok() {
-        keep_freed_memory();
         stop.await;
         if let Some(path) = &settings.ready_file {
             let _ = std::fs::remove_file(path);
@@ -96,13 +97,6 @@ pub async fn run(settings: &Settings) -> Result<()> {
     drop(watchdog);
     context.store.close().await;
     outcome
-}
-
-/// Writes free and refill large buffers every second or so. Pages given back in between must be zeroed again, which
-/// took an eighth of the time of indexed writes.
-fn keep_freed_memory() {
-    const MILLISECONDS: std::ffi::c_long = 10_000;
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, MILLISECONDS);
 }
 
 /// Raises the limit on open files as far as it may go, and fits the number of connections under it.

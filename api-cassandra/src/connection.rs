@@ -10,7 +10,7 @@ use std::sync::Arc;
 use futures_util::future::Either;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use orrery_core::Budget;
+use orrery_core::{Attendance, Budget};
 use orrery_net::{Connection, Peer};
 use tokio::sync::broadcast;
 
@@ -147,7 +147,7 @@ fn run(
     let response =
         if job.may_run_long() {
             let adapter = adapter.clone();
-            let task = tokio::spawn(async move { job.run(&adapter, budget).await });
+            let task = Attendance::spawn(async move { job.run(&adapter, budget).await });
             Either::Left(task.map(|ended| {
                 ended.unwrap_or_else(|_| Error::new(Kind::Server, "The request failed unexpectedly").into())
             }))

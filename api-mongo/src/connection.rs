@@ -67,6 +67,7 @@ pub async fn serve(server: &Server, Connection { mut stream, peer }: Connection)
             None => (None, bytes),
         };
         let message = Message::parse(&bytes).map_err(unreadable)?;
+        client.peer.attendance.set_wants_answer(message.expects_reply());
         let mut answers = message.request_id;
         // An exhaust cursor is sent batch after batch, as if the client had asked again after each.
         loop {

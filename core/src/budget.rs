@@ -1,12 +1,15 @@
 //! What one request may use, and what it has used: time, memory and request units.
 
+mod attendance;
 mod charges;
+pub(crate) mod courtesy;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+pub use attendance::Attendance;
 use parking_lot::Mutex;
 
 use crate::query::Columns;
@@ -75,6 +78,8 @@ struct Account {
     inline_until_nanos: AtomicU64,
     known_long: AtomicBool,
     cancelled: AtomicBool,
+    /// Whether a part of the request is committed. It then goes on without its client, so as not to stop halfway.
+    has_had_effect: AtomicBool,
     reserved_bytes: AtomicUsize,
     ticks: Counter,
     milliunits: Counter,
@@ -126,6 +131,7 @@ impl Budget {
             inline_until_nanos: NEVER.into(),
             known_long: false.into(),
             cancelled: false.into(),
+            has_had_effect: false.into(),
             reserved_bytes: 0.into(),
             ticks: Counter::default(),
             milliunits: Counter::default(),
@@ -187,12 +193,18 @@ impl Budget {
                 self.expect_long();
                 return Err(Error::Cancelled);
             }
+            NEVER => courtesy::give_way(now),
             _ => {}
         }
-        if self.0.cancelled.load(Relaxed) || self.0.pool.stopping.load(Relaxed) {
+        if self.0.cancelled.load(Relaxed) || self.0.pool.stopping.load(Relaxed) || self.is_abandoned() {
             return Err(Error::Cancelled);
         }
         if now > self.0.deadline_nanos.load(Relaxed) { Err(Error::TimedOut) } else { Ok(()) }
+    }
+
+    /// The server's own work is never, even where a request has set it off.
+    fn is_abandoned(&self) -> bool {
+        Attendance::is_abandoned() && self.is_metered() && !self.0.has_had_effect.load(Relaxed)
     }
 
     /// Runs `work` unless it is, or turns out to be, too long for an async worker. Then its result is dropped.

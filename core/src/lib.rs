@@ -31,7 +31,7 @@ pub mod throughput;
 mod transaction;
 pub mod value;
 
-pub use budget::{Budget, Memory, Usage};
+pub use budget::{Attendance, Budget, Memory, Usage};
 pub use bytes::ByteRange;
 pub use caller::Caller;
 pub use catalog::{Catalog, CatalogEdit, Container, Database};

@@ -1,22 +1,22 @@
 //! An accepted socket, with or without TLS.
 
 use std::{
+    future::poll_fn,
     io::{self, IoSlice},
+    mem::MaybeUninit,
     pin::Pin,
     sync::{Arc, atomic::Ordering},
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
-use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf},
-    net::TcpStream,
-};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
-use crate::Peer;
+use crate::{Peer, socket::Socket};
 
 const LINGER: Duration = Duration::from_secs(2);
+const FIRST_READ_BYTES: usize = 4 << 10;
 
 pub struct Connection {
     pub stream: Stream,
@@ -31,19 +31,19 @@ pub struct Stream {
 }
 
 enum Transport {
-    Plain(TcpStream),
-    Tls(Box<TlsStream<TcpStream>>),
+    Plain(Socket),
+    Tls(Box<TlsStream<Socket>>),
 }
 
 impl Connection {
     /// Waits for the client's first bytes, and shakes hands if they open a TLS session.
     pub(crate) async fn open(
-        mut socket: TcpStream,
+        mut socket: Socket,
         tls: &TlsAcceptor,
         greetings: &[(&[u8], &[u8])],
         peer: Arc<Peer>,
     ) -> io::Result<Connection> {
-        socket.set_nodelay(true)?;
+        socket.send_without_delay()?;
         let mut start = vec![0; 3];
         socket.read_exact(&mut start).await?;
         while let Some((greeting, answer)) = greetings.iter().find(|(greeting, _)| greeting.starts_with(&start)) {
@@ -79,6 +79,23 @@ impl Stream {
         Ok(&self.peeked[..length])
     }
 
+    /// Waits for input beyond what was put back, and holds no buffer meanwhile. False means that there is none at all.
+    pub(crate) async fn await_input(&mut self) -> io::Result<bool> {
+        let earlier = std::mem::take(&mut self.peeked);
+        poll_fn(|task| {
+            let mut space = [MaybeUninit::uninit(); FIRST_READ_BYTES];
+            let mut arrived = ReadBuf::uninit(&mut space);
+            ready!(Pin::new(&mut *self).poll_read(task, &mut arrived))?;
+            self.peeked = [&earlier, arrived.filled()].concat();
+            Poll::Ready(Ok(!self.peeked.is_empty()))
+        })
+        .await
+    }
+
+    pub(crate) fn put_back(&mut self, bytes: &[u8]) {
+        self.peeked = [bytes, &self.peeked].concat();
+    }
+
     /// Writes and flushes.
     pub async fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.write_all(bytes).await?;
@@ -102,6 +119,14 @@ macro_rules! on_transport {
             Transport::Tls(session) => Pin::new(session).$method($($argument),*),
         }
     };
+}
+
+macro_rules! sending {
+    ($stream:ident.$($call:tt)*) => {{
+        let sent = on_transport!($stream.$($call)*);
+        $stream.peer.is_sending.store(sent.is_pending(), Ordering::Relaxed);
+        sent
+    }};
 }
 
 impl AsyncRead for Stream {
@@ -128,7 +153,7 @@ impl AsyncRead for Stream {
 
 impl AsyncWrite for Stream {
     fn poll_write(mut self: Pin<&mut Self>, task: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        on_transport!(self.poll_write(task, bytes))
+        sending!(self.poll_write(task, bytes))
     }
 
     fn poll_write_vectored(
@@ -136,7 +161,7 @@ impl AsyncWrite for Stream {
         task: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        on_transport!(self.poll_write_vectored(task, slices))
+        sending!(self.poll_write_vectored(task, slices))
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -144,10 +169,10 @@ impl AsyncWrite for Stream {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        on_transport!(self.poll_flush(task))
+        sending!(self.poll_flush(task))
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        on_transport!(self.poll_shutdown(task))
+        sending!(self.poll_shutdown(task))
     }
 }

@@ -12,7 +12,7 @@ use orrery_core::region::Endpoint;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, task::AbortHandle, time::Instant};
 
-use crate::{Address, AllowedAddresses, Api, Credential, Network, Peer};
+use crate::{Address, AllowedAddresses, Api, Credential, Network, Peer, socket::Socket};
 
 const FREE_FAILURES: u32 = 10;
 const FIRST_DELAY: Duration = Duration::from_millis(50);
@@ -55,12 +55,15 @@ struct Open {
 struct Entry {
     peer: Arc<Peer>,
     task: Option<AbortHandle>,
+    /// As of the last sweep.
+    has_hung_up: bool,
 }
 
 impl Entry {
     fn abort(&self) {
         // An abort takes effect only when the task next waits, which a client that keeps sending can put off.
         self.peer.expelled.store(true, Ordering::Relaxed);
+        self.peer.attendance.leave();
         self.task.iter().for_each(AbortHandle::abort);
     }
 }
@@ -73,6 +76,7 @@ pub(crate) struct Pass {
 
 impl Drop for Pass {
     fn drop(&mut self) {
+        self.peer.attendance.leave();
         let mut open = self.gate.open.lock();
         open.connections.remove(&self.peer.id);
         if open.connections.is_empty() {
@@ -92,6 +96,7 @@ impl Gate {
         self: &Arc<Self>,
         api: Api,
         endpoint: Endpoint,
+        socket: &Socket,
         remote: SocketAddr,
         local: SocketAddr,
         advertised: Option<Address>,
@@ -108,6 +113,9 @@ impl Gate {
             endpoint,
             remote,
             local,
+            attendance: Default::default(),
+            socket: socket.downgrade(),
+            is_sending: false.into(),
             advertised,
             tls_name: Default::default(),
             credential: 0.into(),
@@ -117,7 +125,7 @@ impl Gate {
             draining: false.into(),
             reader: Default::default(),
         });
-        open.connections.insert(peer.id, Entry { peer: peer.clone(), task: None });
+        open.connections.insert(peer.id, Entry { peer: peer.clone(), task: None, has_hung_up: false });
         Some(Pass { gate: self.clone(), peer })
     }
 
@@ -162,6 +170,17 @@ impl Gate {
             if !has_access || !*verdicts.entry(ip).or_insert_with(|| AllowedAddresses::would_allow(&networks, ip)) {
                 entry.abort();
             }
+        }
+    }
+
+    /// Cancels the requests of clients that had hung up by the last call. A connection's own task cannot see that
+    /// while it computes. The delay lets short requests finish that were sent just before the close.
+    pub(crate) fn cancel_abandoned(&self) {
+        for entry in self.open.lock().connections.values_mut() {
+            if entry.has_hung_up {
+                entry.peer.attendance.leave();
+            }
+            entry.has_hung_up = entry.has_hung_up || Socket::has_hung_up(&entry.peer.socket);
         }
     }
 

@@ -22,6 +22,7 @@ pub mod language;
 mod peer;
 pub mod scram;
 mod server;
+mod socket;
 pub mod tls;
 
 pub use account::{Account, constant_time_eq};

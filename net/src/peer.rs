@@ -4,16 +4,16 @@ use std::{
     net::SocketAddr,
     num::NonZeroU64,
     sync::{
-        Arc, OnceLock,
+        Arc, OnceLock, Weak,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
 
 use futures_util::task::AtomicWaker;
-use orrery_core::region::Endpoint;
+use orrery_core::{Attendance, region::Endpoint};
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::{net::TcpStream, time::Instant};
 
 use crate::{Address, Api, Credential, gate::Failures};
 
@@ -26,6 +26,10 @@ pub struct Peer {
     pub remote: SocketAddr,
     /// The server's end of the socket.
     pub local: SocketAddr,
+    pub attendance: Attendance,
+    pub(crate) socket: Weak<Mutex<TcpStream>>,
+    /// Whether a write is waiting for the client to take what was sent before.
+    pub(crate) is_sending: AtomicBool,
     pub(crate) advertised: Option<Address>,
     /// Set by a TLS handshake, to the host name that the client asked for, if any.
     pub(crate) tls_name: OnceLock<Option<String>>,

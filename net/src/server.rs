@@ -12,6 +12,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::{
     Adapter, Address, Admission, Connection, Endpoints,
     gate::{Gate, Pass},
+    socket::Socket,
 };
 
 const BACKLOG: u32 = 4096;
@@ -24,6 +25,8 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
     // On Unix this lets a restart take its port back at once; on Windows it would let two servers share one.
     socket.set_reuseaddr(cfg!(unix))?;
+    // Accepted sockets inherit this. It ends the connections of a client that has lost its power or its network.
+    socket.set_keepalive(true)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
 }
@@ -85,6 +88,7 @@ async fn sweep(gate: Arc<Gate>) {
     loop {
         tokio::time::sleep(SWEEP_INTERVAL).await;
         gate.close_unwelcome();
+        gate.cancel_abandoned();
     }
 }
 
@@ -117,19 +121,20 @@ impl<A: Adapter> Port<A> {
             return tracing::info!(api, %remote, "refused an address that is not allowed");
         }
         let Ok(local) = socket.local_addr() else { return };
-        let Some(pass) = self.gate.admit(A::API, self.endpoint, remote, local, self.advertised.clone()) else {
+        let socket = Socket::new(socket);
+        let Some(pass) = self.gate.admit(A::API, self.endpoint, &socket, remote, local, self.advertised.clone()) else {
             return tracing::warn!(api, %remote, "refused a connection beyond --max-connections");
         };
-        let (id, port) = (pass.peer.id, self.clone());
-        let task = tokio::spawn(async move {
+        let (id, attendance, port) = (pass.peer.id, pass.peer.attendance.clone(), self.clone());
+        let task = tokio::spawn(attendance.attend(async move {
             if let Err(error) = port.serve(socket, &pass).await {
                 tracing::debug!(api, %remote, %error, "connection ended");
             }
-        });
+        }));
         self.gate.attach(id, task.abort_handle());
     }
 
-    async fn serve(&self, socket: TcpStream, pass: &Pass) -> io::Result<()> {
+    async fn serve(&self, socket: Socket, pass: &Pass) -> io::Result<()> {
         let peer = &pass.peer;
         let connection = Connection::open(socket, &self.tls, A::GREETINGS, peer.clone()).await?;
         if peer.is_tls() || self.gate.admission.allows_plaintext(peer.remote.ip()) {

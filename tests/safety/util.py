@@ -1,5 +1,7 @@
 import os
+import re
 import time
+from pathlib import Path
 
 from .clients import PATIENCE_SECONDS
 
@@ -23,6 +25,12 @@ def eventually(attempt):
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.05)
+
+
+def memory_bytes(server, kind="VmHWM"):
+    """By default the most that has ever been resident. It is 0 where Linux does not tell."""
+    status = Path(f"/proc/{server.process.pid}/status")
+    return int(re.search(rf"{kind}:\s*(\d+)", status.read_text())[1]) << 10 if status.exists() else 0
 
 
 def size_on_disk(folder):

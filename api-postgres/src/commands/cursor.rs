@@ -44,7 +44,7 @@ impl Session {
         let (scene, store, (sender, mut requests)) = (self.scene(), self.store().clone(), mpsc::channel(1));
         let (prepared, parameters, formats, cursor) =
             (prepared.clone(), parameters.to_vec(), formats.clone(), Cursor::Query(sender, budget));
-        tokio::spawn(async move {
+        orrery_core::Attendance::spawn(async move {
             let (Command::Query(node), Some(columns)) = (&prepared.plan.command, &prepared.plan.columns) else {
                 return;
             };

@@ -59,6 +59,7 @@ impl Budget {
     /// Lets the request, or its present operation, finish whatever it meets: it has had an effect.
     pub fn carry_on(&self) {
         self.0.tab.lock().is_exempt = true;
+        self.0.has_had_effect.store(true, Relaxed);
     }
 
     /// Sets the charge, for a request whose real work depends on what the server happened to have kept.
@@ -159,6 +160,7 @@ impl Budget {
     }
 
     fn reset_counters(&self) {
+        self.0.has_had_effect.store(false, Relaxed);
         self.counters().into_iter().for_each(|counter| counter.0.store(0, Relaxed));
     }
 }

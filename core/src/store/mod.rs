@@ -19,7 +19,7 @@ use contention::{Contention, Queue};
 use tokio::sync::{Semaphore, watch};
 pub use transfer::{CopyStage, Loader};
 
-use crate::budget::Pool;
+use crate::budget::{Pool, courtesy};
 use crate::catalog::{Catalog, CatalogEdit};
 use crate::engine::embedded::{Durability, Embedded, OpenError};
 use crate::engine::{Commit, Committed, Engine, Outcome};
@@ -33,11 +33,15 @@ const MAX_LONG_REQUESTS: usize = 128;
 const MAX_WAIT: Duration = Duration::from_secs(5);
 /// After a conflict a transaction waits its turn, so few ever need more than three attempts.
 const MAX_ATTEMPTS: usize = 100;
+/// For code, stacks and connections. A sixteenth of the budget is left too, for the allocator's gaps.
+const HEADROOM_BYTES: u64 = 64 << 20;
+/// A tiny budget gets no headroom, since the engine could not work with what that would leave.
+const LEAST_ENGINE_BYTES: u64 = 40 << 20;
 
 pub struct StoreOptions {
     pub path: PathBuf,
     pub durability: Durability,
-    /// For caches, write buffers and queries together.
+    /// For the whole process: caches, write buffers and queries leave some of it to the rest.
     pub memory_bytes: u64,
     pub compilers: Vec<Arc<dyn RuleCompiler>>,
 }
@@ -62,12 +66,10 @@ impl Store {
     pub fn open(options: StoreOptions) -> Result<Store, OpenError> {
         // Cached columns take half as much again as queries.
         let query_bytes = options.memory_bytes / 4;
-        let engine = Embedded::open(
-            &options.path,
-            options.durability,
-            options.memory_bytes - query_bytes - query_bytes / 2,
-            &options.compilers,
-        )?;
+        let left_bytes = options.memory_bytes - query_bytes - query_bytes / 2;
+        let engine_bytes = left_bytes.saturating_sub(HEADROOM_BYTES + options.memory_bytes / 16);
+        let engine_bytes = engine_bytes.max(left_bytes.min(LEAST_ENGINE_BYTES));
+        let engine = Embedded::open(&options.path, options.durability, engine_bytes, &options.compilers)?;
         let store = Store::on_engine(Arc::new(engine), query_bytes as usize, options.path, options.compilers);
         drop(store.resume_builds());
         let opened = store.clock().next();
@@ -255,7 +257,7 @@ impl Store {
     /// Runs `work` exactly once, on a thread that may block. For live cursors and open transactions.
     pub async fn blocking<T>(&self, work: impl FnOnce() -> T) -> T {
         let _permit = self.0.long_requests.acquire().await;
-        tokio::task::block_in_place(work)
+        courtesy::block_in_place(work)
     }
 
     /// Runs `work` exactly once: inline if the engine allows. For a step that is known to take microseconds.
@@ -346,6 +348,6 @@ impl Store {
         // Boxed, so that a timer does not enlarge the future of every request.
         let turn = Box::pin(tokio::time::timeout(MAX_WAIT, self.0.long_requests.acquire())).await;
         let _permit = turn.map_err(|_| Error::Overloaded(format!("{MAX_LONG_REQUESTS} long requests are running")))?;
-        tokio::task::block_in_place(work)
+        courtesy::block_in_place(work)
     }
 }

@@ -64,7 +64,7 @@ pub async fn serve(adapter: Arc<SqlAdapter>, Connection { mut stream, peer }: Co
                 stream.send(&replies).await?;
             }
             frame = next_frame(&mut frames, &mut stream), if is_open && running.len() < room => match frame? {
-                Some(frame) => _ = running.spawn(answer(adapter.clone(), peer.clone(), frame)),
+                Some(frame) => _ = running.spawn(peer.attendance.attend(answer(adapter.clone(), peer.clone(), frame))),
                 None => is_open = false,
             },
             else => return Ok(()),

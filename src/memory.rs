@@ -1,0 +1,45 @@
+//! Keeps the allocator from taking the process beyond `--memory`. The store sees to what is in use.
+
+use std::{ffi::c_long, io, time::Duration};
+
+use mimalloc::sys::{mi_option_allow_thp, mi_option_purge_delay};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+
+/// Huge pages are faster, but leave some 100 MB resident that nothing uses.
+const LEAST_BYTES_FOR_HUGE_PAGES: u64 = 2_000_000_000;
+/// Writes free and refill large buffers every second or so. Pages given back in between must be zeroed again, which
+/// takes an eighth of the time of indexed writes.
+const KEEP_FREED_MILLISECONDS: c_long = 10_000;
+const LOOK_INTERVAL: Duration = Duration::from_millis(100);
+
+pub fn choose_page_size(budget_bytes: u64) {
+    if budget_bytes < LEAST_BYTES_FOR_HUGE_PAGES {
+        mimalloc::option_set_enabled(mi_option_allow_thp, false);
+        // The allocator has asked for them already, before the settings were read.
+        #[cfg(target_os = "linux")]
+        let _ = capctl::set_thp_disable(true);
+    }
+}
+
+/// From now on freed memory is kept for reuse while the budget has room, and given back at once when it has not.
+pub fn keep_freed_within(budget_bytes: u64) -> io::Result<()> {
+    let watch = move || {
+        let (mut system, mut was_tight) = (System::new().ok(), None);
+        while let Some(resident) = system.as_mut().and_then(resident_bytes) {
+            // Two marks, so that what one purge gives back does not turn it round again.
+            let is_tight = resident > budget_bytes / 8 * if was_tight == Some(true) { 5 } else { 6 };
+            if was_tight.replace(is_tight) != Some(is_tight) {
+                mimalloc::option_set(mi_option_purge_delay, if is_tight { 0 } else { KEEP_FREED_MILLISECONDS });
+                mimalloc::collect(true);
+            }
+            std::thread::sleep(LOOK_INTERVAL);
+        }
+    };
+    std::thread::Builder::new().name("memory".into()).spawn(watch).map(drop)
+}
+
+fn resident_bytes(system: &mut System) -> Option<u64> {
+    let (own, wanted) = (Pid::from_u32(std::process::id()), ProcessRefreshKind::nothing().without_tasks());
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, wanted.with_memory());
+    Some(system.process(own)?.memory())
+}
