@@ -13,7 +13,7 @@ use byteview::ByteView;
 
 use crate::bytes::{put_sized, put_varint, take_sized, take_u64, take_varint};
 use crate::identity::ID;
-use crate::value::{Instant, RecordRef, ValueRef};
+use crate::value::{Instant, RecordRef, ValueRef, is_well_formed};
 use crate::{Error, Key, Result, Stamp};
 
 const ORDERED_BY_NUMBER: u8 = 1;
@@ -122,6 +122,13 @@ impl Item {
     pub fn from_bytes(bytes: ByteView) -> Result<Item> {
         let header = Header::read(&bytes).ok_or_else(|| Error::Corrupt("an item has no whole header".into()))?;
         Ok(Item { body_at: (bytes.len() - header.body.len()) as u32, size_bytes: header.body.len() as u32, bytes })
+    }
+
+    /// Like [`Item::from_bytes`], for bytes that no engine vouches for.
+    pub(crate) fn from_untrusted(bytes: &[u8]) -> Option<Item> {
+        let header = Header::read(bytes)?;
+        let is_sound = header.partition_len <= header.key.len() && is_well_formed(header.body);
+        Item::from_bytes(ByteView::new(bytes)).ok().filter(|item| is_sound && item.version() < Stamp::END)
     }
 
     pub fn as_bytes(&self) -> &ByteView {

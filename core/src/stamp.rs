@@ -16,6 +16,9 @@ const GATEWAY_BITS: u32 = 8;
 pub struct Stamp(pub u64);
 
 impl Stamp {
+    /// No clock gets this far.
+    pub(crate) const END: Stamp = Stamp(1 << 60);
+
     /// The least stamp at or after `time`.
     pub fn at(time: Instant) -> Stamp {
         let micros = (time.ticks() + 9).div_euclid(10) - i128::from(ORIGIN_MICROS);

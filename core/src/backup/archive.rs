@@ -11,10 +11,9 @@
 
 use std::io::{self, Read};
 
-use byteview::ByteView;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Record;
+use super::{Header, Record};
 use crate::bytes::{put_sized, put_varint, take_sized, take_varint};
 use crate::engine::Scan;
 use crate::{Error, Item, Result, Stamp};
@@ -86,12 +85,12 @@ fn take_record(bytes: &mut &[u8]) -> Option<Record> {
     let (letter, mut payload) = (*bytes.split_off_first()?, take_sized(bytes)?);
     let payload = &mut payload;
     Some(match letter {
-        b'H' => Record::Header(serde_json::from_slice(payload).ok()?),
+        b'H' => Record::Header(serde_json::from_slice(payload).ok().filter(Header::is_sound)?.into()),
         b'C' => Record::Container(take_varint(payload)?.try_into().ok()?),
         b'R' => Record::Range(take_varint(payload)?.try_into().ok()?, take_varint(payload)?),
         b'L' => Record::Commit(take_varint(payload)?, Stamp(take_varint(payload)?)),
-        b'S' => Record::Superseded(Item::from_bytes(ByteView::new(payload)).ok()?),
-        b'I' => Record::Item(Item::from_bytes(ByteView::new(payload)).ok()?),
+        b'S' => Record::Superseded(Item::from_untrusted(payload)?),
+        b'I' => Record::Item(Item::from_untrusted(payload)?),
         b'E' => Record::End,
         _ => return None,
     })

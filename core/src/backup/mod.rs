@@ -43,6 +43,13 @@ pub struct Header {
     containers: Vec<Container>,
 }
 
+impl Header {
+    /// Whether it holds what the rest of the core takes for granted.
+    fn is_sound(&self) -> bool {
+        self.time < Stamp::END && self.containers.iter().all(|container| !container.ranges.is_empty())
+    }
+}
+
 /// `now` is a time at which the snapshot was the latest.
 pub fn records(snapshot: Arc<dyn Snapshot>, now: Instant, has_history: bool) -> Scan<Record> {
     let catalog = snapshot.catalog().clone();

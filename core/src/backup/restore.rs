@@ -11,7 +11,7 @@ use crate::catalog::{Catalog, Container};
 use crate::engine::Scan;
 use crate::index::{Index, Uniqueness};
 use crate::partition::RangeId;
-use crate::{Error, Item, Result, RuleCompiler, Stamp, Store};
+use crate::{Error, Item, Result, RuleCompiler, Stamp, Store, row};
 
 const BATCH_ITEMS: usize = 1000;
 const BATCH_BYTES: usize = 4 << 20;
@@ -59,6 +59,10 @@ pub async fn restore(
                 (_, None) => None,
             };
             if let Some(item) = picked {
+                let is_row = container.is_some_and(|container| container.schema.is_some());
+                if is_row && (!item.is_hidden() || item.decays_at().is_some()) && !row::has_sound_sidecar(&item) {
+                    return Err(Error::Corrupt(format!("row {} of the backup is malformed", item.number())));
+                }
                 restored.items += u64::from(!item.is_hidden());
                 batch_bytes += item.as_bytes().len();
                 batch.push(item);
@@ -154,8 +158,8 @@ impl<'a> Picker<'a> {
             Record::Commit(lsn, time) => {
                 let (range, head, last) = self.reading.ok_or_else(malformed)?;
                 if self.until.is_some_and(|until| time > until) {
-                    self.require(lsn == last + 1)?;
-                    self.cuts.entry(range).or_insert(lsn - 1);
+                    self.require(lsn.checked_sub(1) == Some(last))?;
+                    self.cuts.entry(range).or_insert(lsn.saturating_sub(1));
                 }
                 self.reading = Some((range, head, lsn));
             }

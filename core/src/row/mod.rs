@@ -17,6 +17,7 @@ mod write;
 use std::sync::Arc;
 
 pub use cells::{CellTime, ElementId, Row};
+pub(crate) use sidecar::has_sound_sidecar;
 pub use sidecar::{cell_times, is_marked};
 pub use write::{RowPartition, StoredRow, rewrite};
 pub(crate) use write::{delete_whole, put_whole, sweep};

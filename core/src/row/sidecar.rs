@@ -76,6 +76,40 @@ pub fn is_marked(item: &Item) -> bool {
     Input::new(item).0.state().is_some_and(|(_, alive)| alive)
 }
 
+/// Whether a sidecar from outside has the shape that the readers here take for granted.
+pub(crate) fn has_sound_sidecar(item: &Item) -> bool {
+    fn time(bytes: &mut &[u8]) -> Option<()> {
+        bytes.split_off(..size_of::<i64>())?;
+        (take_varint(bytes)? <= u64::from(u32::MAX) << 8).then_some(())
+    }
+    fn is_alive(bytes: &mut &[u8]) -> Option<bool> {
+        match *bytes.split_off_first()? {
+            state @ (ABSENT | USUAL) => Some(state == USUAL),
+            state @ (ALIVE | DEAD) => time(bytes).map(|()| state == ALIVE),
+            _ => None,
+        }
+    }
+    fn slot(bytes: &mut &[u8], value: ValueRef<'_>) -> Option<()> {
+        let Some(elements) = bytes.strip_prefix(&[ELEMENTS]) else { return is_alive(bytes).map(drop) };
+        *bytes = elements;
+        is_alive(bytes)?;
+        let mut alive = 0;
+        for _ in 0..take_varint(bytes)? {
+            take_sized(bytes)?;
+            alive += usize::from(is_alive(bytes)?);
+        }
+        (alive <= value.parts().count()).then_some(())
+    }
+    let walk = |bytes: &mut &[u8]| {
+        let key_fields = take_varint(bytes)? as usize;
+        time(bytes).and_then(|()| is_alive(bytes)).and_then(|_| is_alive(bytes))?;
+        item.body().iter().skip(key_fields).try_for_each(|(_, value)| slot(bytes, value))?;
+        (0..take_varint(bytes)?).try_for_each(|_| take_sized(bytes).and_then(|_| slot(bytes, ValueRef::Null)))?;
+        (0..take_varint(bytes)?).try_for_each(|_| take_sized(bytes).and_then(|_| take_sized(bytes)).and(time(bytes)))
+    };
+    walk(&mut item.sidecar()).is_some()
+}
+
 struct Input<'a> {
     bytes: &'a [u8],
     usual: CellTime,
