@@ -7,7 +7,7 @@ use orrery_core::{
     engine::{embedded::Embedded, postgres::is_url},
 };
 use orrery_net::{
-    Key,
+    Key, KeyName, SharedKeys,
     files::{self, Persist},
 };
 use orrery_tools::terminal;
@@ -48,7 +48,9 @@ impl Side<'_> {
     /// The generated key. One that was given with `--key` is kept nowhere.
     async fn key(&self) -> Result<Option<Key>> {
         match &self.gateway {
-            Some(gateway) => gateway.key(None).await,
+            Some(gateway) => {
+                Ok(gateway.keys().await?.into_iter().find(|(name, _)| *name == KeyName::Primary).map(|(_, key)| key))
+            }
             None => {
                 Ok(std::fs::read_to_string(Path::new(self.name).join(KEY_FILE)).ok().and_then(|text| text.parse().ok()))
             }
@@ -59,7 +61,7 @@ impl Side<'_> {
     async fn offer_key(&self, key: &Key) -> Result<()> {
         let path = Path::new(self.name).join(KEY_FILE);
         match &self.gateway {
-            Some(gateway) => gateway.key(Some(key)).await.map(drop),
+            Some(gateway) => gateway.keep(KeyName::Primary, key, false).map(drop),
             None if path.exists() => Ok(()),
             None => files::write_private(&path, format!("{}\n", key.text()).as_bytes(), Persist::Now)
                 .map_err(|error| format!("cannot write {}: {error}", path.display())),

@@ -12,7 +12,7 @@ use std::{
 use orrery_core::{Durability, Store, StoreOptions};
 use orrery_explorer::Explorer;
 use orrery_net::{
-    Account, Address, Admission, AllowedAddresses, Api, Context, Invitation, Key, Keyring, Server, Shutdown,
+    Account, Address, Admission, AllowedAddresses, Api, Context, Invitation, Keyring, Server, Shutdown,
     files::{self, Persist},
     tls::Identity,
 };
@@ -38,7 +38,7 @@ pub async fn run(settings: &Settings) -> Result<()> {
     let (listeners, listening) = open_ports(ports)?;
     let folder = Folder::create(&settings.storage)?;
     // The store comes first: it is what keeps a second server out of the folder.
-    let (store, keyring) = open_store(settings, &folder).await?;
+    let (store, keyring, gateway) = open_store(settings, &folder).await?;
     store.govern(settings.throughput.policy(settings.storage.ephemeral), &folder.path);
     store.log_slow_requests(settings.slow_request);
     let identity = identity(settings, &folder)?;
@@ -71,6 +71,9 @@ pub async fn run(settings: &Settings) -> Result<()> {
         console: OnceLock::new(),
     });
     context.console.get_or_init(|| Box::new(Explorer::new(context.clone())));
+    if let Some(gateway) = gateway {
+        tokio::spawn(gateway.follow_keys(context.clone()));
+    }
 
     let seeded = settings.seeds.plant(&context, server.sibling(), &mut stop).await;
     // After the first data, so that every region starts with it.
@@ -129,16 +132,17 @@ fn open_ports(ports: &Ports) -> Result<(Vec<TcpListener>, BTreeMap<Api, Address>
     apis::ALL.iter().map(|entry| open(entry.api)).collect()
 }
 
-async fn open_store(Settings { storage, access, .. }: &Settings, folder: &Folder) -> Result<(Store, Keyring)> {
-    let (store, keyring) = match &storage.engine {
-        None => (open_embedded(storage, folder)?, folder.keyring(access.key()?)?),
+async fn open_store(
+    Settings { storage, access, .. }: &Settings,
+    folder: &Folder,
+) -> Result<(Store, Keyring, Option<Gateway>)> {
+    let (store, keyring, gateway) = match &storage.engine {
+        None => (open_embedded(storage, folder)?, folder.keyring(access.key()?)?, None),
         Some(url) => {
             let gateway = Gateway::connect(url, &storage.standby, true, storage.memory_bytes()?).await?;
-            let key = match access.key()? {
-                Some(given) => given,
-                None => gateway.key(Some(&Key::generate())).await?.ok_or("the database did not keep the key")?,
-            };
-            (gateway.serving(&folder.path), Keyring::derived(key))
+            let keyring = Keyring::shared(Box::new(gateway.clone()), gateway.keys().await?, access.key()?);
+            let keyring = keyring.map_err(|error| error.to_string())?;
+            (gateway.serving(&folder.path), keyring, Some(gateway))
         }
     };
     if store.is_half_loaded() {
@@ -147,7 +151,7 @@ async fn open_store(Settings { storage, access, .. }: &Settings, folder: &Folder
             "a copy or restore into this store was not finished; wait for it, or repeat it into a new one".into()
         );
     }
-    Ok((store, keyring))
+    Ok((store, keyring, gateway))
 }
 
 fn open_embedded(storage: &Storage, folder: &Folder) -> Result<Store> {

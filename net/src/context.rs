@@ -52,6 +52,11 @@ impl Context {
         Ok(())
     }
 
+    /// Takes the keys that other gateways have made, as they were read at that [`crate::Keyring::edition`].
+    pub fn adopt_keys(&self, kept: Vec<(KeyName, crate::Key)>, edition: u64) {
+        self.account.keyring().adopt(kept, edition).into_iter().for_each(|old| self.gate.retire(old.credential()));
+    }
+
     /// The address for connection strings. In a reply, use [`crate::Peer::address`] or the request's own host.
     pub fn address(&self, api: Api) -> &Address {
         self.advertised.get(&api).unwrap_or_else(|| &self.listening[&api])

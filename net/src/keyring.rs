@@ -1,18 +1,17 @@
-//! The account's four keys, each in a file of the data folder.
+//! The account's four keys, each in a file of the data folder, or in the database that gateways share.
 //!
 //! Only the primary exists from the first start. The others are made when somebody first asks to see them, so an
 //! account that never uses them has no more secrets to lose. A key is on disk before anybody is told it.
 
 use std::{
     collections::BTreeMap,
-    fs, io,
+    fmt, fs, io,
     path::{Path, PathBuf},
     str::FromStr,
     sync::Arc,
 };
 
 use arc_swap::{ArcSwap, Guard};
-use base64::{Engine, engine::general_purpose::STANDARD};
 use parking_lot::Mutex;
 
 use crate::{
@@ -64,8 +63,8 @@ impl FromStr for KeyName {
 pub enum KeyError {
     #[error("the primary key was given with --key; restart the server with another to change it")]
     Given,
-    #[error("gateways derive their keys from the primary; restart them all with another --key to change them")]
-    Derived,
+    #[error("cannot keep the key in the database: {0}")]
+    Unshared(String),
     #[error("{} holds no key; delete it to get a new one", .0.display())]
     Malformed(PathBuf),
     #[error("cannot keep the key in {}: {}", .0.display(), .1)]
@@ -74,77 +73,115 @@ pub enum KeyError {
 
 pub(crate) type Keys = BTreeMap<KeyName, Key>;
 
+/// Where gateways, which have no folder in common, keep their keys.
+pub trait SharedKeys: fmt::Debug + Send + Sync {
+    /// Returns the key that is kept under the name: an earlier one, unless this one `replaces` it. It may block.
+    fn keep(&self, name: KeyName, key: &Key, replaces: bool) -> Result<Key, String>;
+}
+
+#[derive(Debug)]
+enum Home {
+    Folder(PathBuf, Persist),
+    Shared(Box<dyn SharedKeys>),
+}
+
 #[derive(Debug)]
 pub struct Keyring {
     keys: ArcSwap<Keys>,
-    folder: PathBuf,
-    persist: Persist,
+    home: Home,
     is_primary_given: bool,
-    is_derived: bool,
-    changing: Mutex<()>,
+    /// How many keys this process has made.
+    changing: Mutex<u64>,
 }
 
 impl Keyring {
     /// A primary key that is `given` takes the place of the kept one, and is not stored.
     pub fn open(folder: &Path, persist: Persist, given: Option<Key>) -> Result<Keyring, KeyError> {
-        let is_primary_given = given.is_some();
-        let mut keys = Keys::from_iter(given.map(|key| (KeyName::Primary, key)));
-        for name in KeyName::ALL.into_iter().skip(keys.len()) {
-            keys.extend(read(name.file_in(folder))?.map(|key| (name, key.read_only(name.is_read_only()))));
+        let mut kept = Vec::new();
+        for name in KeyName::ALL.into_iter().skip(usize::from(given.is_some())) {
+            kept.extend(read(name.file_in(folder))?.map(|key| (name, key)));
         }
-        let (keys, changing) = (ArcSwap::from_pointee(keys), Mutex::default());
-        let keyring =
-            Keyring { keys, folder: folder.to_owned(), persist, is_primary_given, is_derived: false, changing };
+        Keyring::new(Home::Folder(folder.to_owned(), persist), kept, given)
+    }
+
+    /// Like [`Keyring::open`], for a gateway. Pass on later changes with [`crate::Context::adopt_keys`].
+    pub fn shared(
+        home: Box<dyn SharedKeys>,
+        kept: Vec<(KeyName, Key)>,
+        given: Option<Key>,
+    ) -> Result<Keyring, KeyError> {
+        Keyring::new(Home::Shared(home), kept, given)
+    }
+
+    fn new(home: Home, kept: Vec<(KeyName, Key)>, given: Option<Key>) -> Result<Keyring, KeyError> {
+        let is_primary_given = given.is_some();
+        let keys = ArcSwap::from_pointee(Keys::from_iter(given.map(|key| (KeyName::Primary, key))));
+        let keyring = Keyring { keys, home, is_primary_given, changing: Mutex::default() };
+        keyring.adopt(kept, 0);
         keyring.get(KeyName::Primary)?;
         Ok(keyring)
     }
 
-    /// For gateways, which have no folder in common: the other keys follow from the primary, and none is stored.
-    pub fn derived(primary: Key) -> Keyring {
-        let derive = |name: KeyName| {
-            // No request is signed over such a text, so no signature that was seen is a part of a key.
-            let halves = [1, 2].map(|half| primary.sign(format!("\0key {} {half}", name.as_str()).as_bytes()));
-            let text = STANDARD.encode([halves[0].as_ref(), halves[1].as_ref()].concat());
-            text.parse::<Key>().expect("it is base64").read_only(name.is_read_only())
-        };
-        let mut keys: Keys = KeyName::ALL[1..].iter().map(|name| (*name, derive(*name))).collect();
-        keys.insert(KeyName::Primary, primary);
-        let (keys, folder, changing) = (ArcSwap::from_pointee(keys), PathBuf::new(), Mutex::default());
-        Keyring { keys, folder, persist: Persist::Lazily, is_primary_given: true, is_derived: true, changing }
-    }
-
     /// Makes the key if it does not exist yet, and then waits for the disk.
     pub fn get(&self, name: KeyName) -> Result<Key, KeyError> {
-        let _one_at_a_time = self.changing.lock();
-        self.current().get(&name).cloned().map_or_else(|| self.generate(name), Ok)
+        let mut made = self.changing.lock();
+        self.current().get(&name).cloned().map_or_else(|| self.generate(name, false, &mut made), Ok)
     }
 
     pub fn can_regenerate(&self, name: KeyName) -> bool {
-        !self.is_derived && (name != KeyName::Primary || !self.is_primary_given)
+        name != KeyName::Primary || !self.is_primary_given
     }
 
     /// Returns the key that was replaced.
     pub(crate) fn regenerate(&self, name: KeyName) -> Result<Option<Key>, KeyError> {
         if !self.can_regenerate(name) {
-            return Err(if self.is_derived { KeyError::Derived } else { KeyError::Given });
+            return Err(KeyError::Given);
         }
-        let _one_at_a_time = self.changing.lock();
+        let mut made = self.changing.lock();
         let old = self.current().get(&name).cloned();
-        self.generate(name).map(|_| old)
+        self.generate(name, true, &mut made).map(|_| old)
+    }
+
+    /// Changes with every key that this process makes. Nothing while it is making one.
+    pub fn edition(&self) -> Option<u64> {
+        self.changing.try_lock().map(|made| *made)
+    }
+
+    /// Takes the keys that were read at that [`Keyring::edition`], unless it is over. Returns those that were replaced.
+    pub(crate) fn adopt(&self, kept: Vec<(KeyName, Key)>, edition: u64) -> Vec<Key> {
+        let Some(_one_at_a_time) = self.changing.try_lock().filter(|made| **made == edition) else { return Vec::new() };
+        let is_new = |(name, key): &(KeyName, Key)| {
+            self.can_regenerate(*name) && self.current().get(name).is_none_or(|own| own.text() != key.text())
+        };
+        kept.into_iter().filter(is_new).filter_map(|(name, key)| self.put(name, key)).collect()
     }
 
     pub(crate) fn current(&self) -> Guard<Arc<Keys>> {
         self.keys.load()
     }
 
-    fn generate(&self, name: KeyName) -> Result<Key, KeyError> {
-        let (key, path) = (Key::generate().read_only(name.is_read_only()), name.file_in(&self.folder));
-        files::write_private(&path, format!("{}\n", key.text()).as_bytes(), self.persist)
-            .map_err(|error| KeyError::Unusable(path, error))?;
+    fn generate(&self, name: KeyName, replaces: bool, made: &mut u64) -> Result<Key, KeyError> {
+        let key = Key::generate();
+        let kept = match &self.home {
+            Home::Folder(folder, persist) => {
+                let path = name.file_in(folder);
+                files::write_private(&path, format!("{}\n", key.text()).as_bytes(), *persist)
+                    .map_err(|error| KeyError::Unusable(path, error))?;
+                key
+            }
+            Home::Shared(shared) => shared.keep(name, &key, replaces).map_err(KeyError::Unshared)?,
+        };
+        *made += 1;
+        self.put(name, kept);
+        Ok(self.current()[&name].clone())
+    }
+
+    /// Returns the key that was replaced.
+    fn put(&self, name: KeyName, key: Key) -> Option<Key> {
         let mut keys = Keys::clone(&self.current());
-        keys.insert(name, key.clone());
+        let old = keys.insert(name, key.read_only(name.is_read_only()));
         self.keys.store(Arc::new(keys));
-        Ok(key)
+        old
     }
 }
 

@@ -35,6 +35,6 @@ pub use endpoints::Endpoints;
 pub use frame::{FrameError, FrameReader};
 pub use gate::{Admission, Gate};
 pub use key::{Credential, InvalidKey, Key};
-pub use keyring::{KeyError, KeyName, Keyring};
+pub use keyring::{KeyError, KeyName, Keyring, SharedKeys};
 pub use peer::Peer;
 pub use server::{Server, listen};

@@ -1,11 +1,14 @@
 import subprocess
 
 import pytest
+from pymongo.errors import PyMongoError
 
-from engine.load import create_container, rest
+from engine.load import create_container, eventually, rest
 from harness import free_port
 from harness.postgres import Postgres
+from mongo.clients import connect
 from server.refusal import refusal
+from sql.rest import Rest
 
 
 @pytest.mark.parametrize(
@@ -52,7 +55,23 @@ def test_gateways_share_their_keys(gateways):
 
     assert keys(gateways[0]) == keys(gateways[1])
     assert len({found["key"] for found in keys(gateways[0])}) == 4
-    assert not any(found["canRegenerate"] for found in keys(gateways[0]))
+
+
+def test_a_key_that_one_gateway_regenerates_is_replaced_on_all(gateways):
+    old = rest(gateways[1])
+    with connect(gateways[1]) as signed_in:
+        signed_in.list_database_names()
+        headers = {"authorization": f"Bearer {gateways[0].key}"}
+        listed = rest(gateways[0]).expect("POST", "_explorer/api/keys/primary/regenerate", headers=headers)["keys"]
+        assert rest(gateways[0]).send("GET", "dbs").status_code == 401
+        eventually(lambda: old.send("GET", "dbs").status_code == 401)
+        with pytest.raises(PyMongoError):
+            eventually(lambda: signed_in.list_database_names() is None)
+    for found in listed:
+        client = Rest(old.url, found["key"])
+        eventually(lambda client=client: client.send("GET", "dbs").ok)
+        assert client.send("POST", "dbs", {"id": found["name"]}).ok != found["readOnly"]
+    assert gateways[1].crash_and_restart().key == listed[0]["key"]
 
 
 def test_tls_checks_the_certificate(tmp_path, start_server):

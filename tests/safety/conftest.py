@@ -10,7 +10,7 @@ from .disk import Disk, build_library
 
 if ENGINE != "embedded":
     # These are about the embedded engine's files.
-    collect_ignore = [f"test_{name}.py" for name in ["access", "backup", "crashes", "damage", "disk", "kept_folder"]]
+    collect_ignore = [f"test_{name}.py" for name in ["crashes", "damage", "disk", "kept_folder"]]
 
 
 @pytest.fixture(scope="session")

@@ -42,11 +42,7 @@ fn keys(context: &Context) -> Result<Response> {
 }
 
 fn refusal(error: KeyError) -> Error {
-    let status = if matches!(error, KeyError::Given | KeyError::Derived) {
-        StatusCode::CONFLICT
-    } else {
-        StatusCode::SERVICE_UNAVAILABLE
-    };
+    let status = if matches!(error, KeyError::Given) { StatusCode::CONFLICT } else { StatusCode::SERVICE_UNAVAILABLE };
     Error::new(status, error)
 }
 

@@ -58,9 +58,7 @@ export async function keysPage() {
 
   function draw() {
     const keyRows = keys.map((one) => {
-      const title = one.canRegenerate
-        ? undefined
-        : "The server was started with this key, or derives it from one that it shares.";
+      const title = one.canRegenerate ? undefined : "The server was started with this key.";
       const naming = { "aria-label": `Regenerate ${one.name}`, "data-focus": one.name, title };
       const renew = button("Regenerate", () => regenerate(one), {
         kind: "small",

@@ -113,10 +113,17 @@ impl Postgres {
         Ok(Postgres { shared, tasks })
     }
 
-    /// The account key that all gateways share. The first that is proposed is kept.
-    pub async fn shared_key(&self, proposal: Option<&str>) -> Result<Option<String>> {
-        let statement = "UPDATE orrery.account SET key = coalesce(key, $1) RETURNING key";
-        Ok(self.shared.primary.database.query_one(statement, &[&proposal]).await?.get(0))
+    /// The account's keys, by name.
+    pub async fn keys(&self) -> Result<Vec<(String, String)>> {
+        let rows = self.shared.primary.database.query("SELECT name, key FROM orrery.secret", &[]).await?;
+        Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
+    }
+
+    /// Returns the key that is kept under the name: an earlier one, unless this one `replaces` it.
+    pub async fn keep_key(&self, name: &str, key: &str, replaces: bool) -> Result<String> {
+        let statement = "INSERT INTO orrery.secret AS kept VALUES ($1, $2)
+            ON CONFLICT (name) DO UPDATE SET key = CASE WHEN $3 THEN excluded.key ELSE kept.key END RETURNING key";
+        Ok(self.shared.primary.database.query_one(statement, &[&name, &key, &replaces]).await?.get(0))
     }
 }
 

@@ -8,7 +8,6 @@ CREATE TABLE orrery.account (
     format int NOT NULL,
     id text NOT NULL DEFAULT gen_random_uuid(),
     shards int NOT NULL,
-    key text,
     -- The generation in the bits from 40 up, and below them a count of changes to the catalog.
     fence bigint NOT NULL DEFAULT 0,
     timeline text NOT NULL,
@@ -17,6 +16,8 @@ CREATE TABLE orrery.account (
     -- Versions that died by this time may be gone.
     collected bigint NOT NULL DEFAULT 0
 );
+-- The account's keys, but for a primary that the gateways are given.
+CREATE TABLE orrery.secret (name text PRIMARY KEY, key text NOT NULL);
 CREATE TABLE orrery.catalog (id bigint PRIMARY KEY, kind int NOT NULL, body bytea NOT NULL);
 CREATE TABLE orrery.gateway (
     number int PRIMARY KEY,
