@@ -202,6 +202,22 @@ def test_point_reads_that_come_together_each_get_their_own_latest_item(gateways)
         connection.close()
 
 
+def test_a_point_read_reports_the_last_commit_of_its_gateway(gateways):
+    create_container(gateways[0])
+    client = rest(gateways[0])
+    for name in "abc":
+        written = create(client, name).headers["lsn"]
+        assert read(client, "a").headers["lsn"] == written
+
+
+def test_a_full_partition_is_refused_whichever_gateway_filled_it(start_server, database):
+    gateways = [start_server("--engine", database, "--logical-partition-size=100KB") for _ in range(2)]
+    create_container(gateways[0], partitionKey={"paths": ["/pk"], "kind": "Hash", "version": 2})
+    items = [{"id": str(number), "pk": "p", "text": "x" * 30_000} for number in range(4)]
+    replies = [rest(gateways[at % 2]).send("POST", f"{ITEMS}/docs", item, key("p")) for at, item in enumerate(items)]
+    assert [reply.status_code for reply in replies] == [201, 201, 201, 403]
+
+
 def test_a_point_read_is_one_statement_and_a_write_two(start_server):
     with Postgres({"log_statement": "all", "log_parameter_max_length": 0}) as postgres:
         gateway = start_server("--engine", postgres.url())

@@ -10,9 +10,10 @@ use quick_cache::sync::Cache;
 use super::layout::Shard;
 use crate::Item;
 use crate::catalog::ContainerId;
-use crate::engine::{Commit, Stats, Subject, SubjectKind};
+use crate::engine::{Commit, Committed, Stats, Subject, SubjectKind};
 use crate::graph::Adjacency;
 use crate::index::Shapes;
+use crate::partition::RangeId;
 
 const CONTAINERS: usize = 20_000;
 const RECEIPTS: usize = 20_000;
@@ -34,12 +35,27 @@ pub(super) struct Known {
     pub shapes: Arc<Shapes>,
     /// The time up to which each shard's shapes have been read.
     pub read_until: foldhash::HashMap<Shard, i64>,
-    pub stats: Option<(Instant, Arc<Stats>)>,
+    stats: Option<(Instant, Arc<Stats>)>,
 }
 
 impl Known {
     pub fn recent_stats(&self) -> Option<Arc<Stats>> {
         self.stats.as_ref().filter(|(read, _)| read.elapsed() < RECENT).map(|(_, stats)| stats.clone())
+    }
+
+    /// They may be from before commits that have been noted since.
+    pub fn keep_stats(&mut self, mut stats: Stats) {
+        for (range, lsn) in self.stats.iter().flat_map(|(_, earlier)| &earlier.heads) {
+            raise_head(&mut stats, *range, *lsn);
+        }
+        self.stats = Some((Instant::now(), Arc::new(stats)));
+    }
+}
+
+fn raise_head(stats: &mut Stats, range: RangeId, lsn: u64) {
+    match stats.heads.iter_mut().find(|(id, _)| *id == range) {
+        Some((_, head)) => *head = lsn.max(*head),
+        None => stats.heads.push((range, lsn)),
     }
 }
 
@@ -101,7 +117,12 @@ impl Caches {
         self.receipts.remove(subject);
     }
 
-    pub fn note_commit(&self, commit: &Commit, generation: u64) {
+    pub fn note_commit(&self, commit: &Commit, committed: &Committed, generation: u64) {
+        for (container, range, lsn) in &committed.positions {
+            if let Some((_, stats)) = &mut self.container(generation, *container).lock().stats {
+                raise_head(Arc::make_mut(stats), *range, *lsn);
+            }
+        }
         for (subject, value) in commit.marks.iter().filter(|(subject, _)| subject.kind == SubjectKind::Receipt) {
             match value.as_ref().is_none_or(|value| value.len() <= MAX_RECEIPT_BYTES) {
                 true => self.receipts.insert(subject.clone(), value.clone()),

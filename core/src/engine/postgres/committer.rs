@@ -259,10 +259,11 @@ impl Shared {
     async fn acknowledge(self: &Arc<Self>, job: Job, time: Stamp, lsns: &[i64], definitions: &Definitions) {
         self.clock.observe(time);
         self.committer.count.fetch_add(1, Relaxed);
-        self.caches.note_commit(&job.commit, definitions.generation());
         let positions =
             job.plan.ranges.iter().zip(lsns).map(|((container, range), lsn)| (*container, *range, *lsn as u64));
-        let outcome = Ok(Outcome::Committed(Committed { time, positions: positions.collect() }));
+        let committed = Committed { time, positions: positions.collect() };
+        self.caches.note_commit(&job.commit, &committed, definitions.generation());
+        let outcome = Ok(Outcome::Committed(committed));
         let Some(change) = job.commit.catalog else {
             _ = job.reply.send(outcome);
             return;

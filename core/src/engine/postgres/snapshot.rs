@@ -1,7 +1,6 @@
 //! What the store reads through a [`View`].
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use byteview::ByteView;
 use futures_util::future::try_join_all;
@@ -79,7 +78,7 @@ impl View {
         }
         let stats = Arc::new(Stats { shapes: known.shapes.clone(), ..stats });
         if self.is_on_primary() {
-            known.stats = Some((Instant::now(), stats.clone()));
+            known.keep_stats(Stats::clone(&stats));
         }
         self.stats.lock().insert(container.id, (stats.clone(), edition));
         Ok((stats, edition))
