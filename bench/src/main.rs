@@ -1,11 +1,13 @@
 //! Runs Orrery and its peers side by side, and prints one table. It reads `/proc`, so it needs Linux.
 //!
-//! `frame` starts servers, applies load and reports. Each other module holds one API's client, peers and rows.
+//! `frame` starts servers, applies load and reports. `matrix` puts the same operations to every API. Each other module
+//! holds one API's client and peers, and the rows that are particular to it.
 
 mod cassandra;
 mod engine;
 mod frame;
 mod gremlin;
+mod matrix;
 mod mongo;
 mod postgres;
 mod sql;
@@ -21,13 +23,16 @@ use tokio::signal::unix::{SignalKind, signal};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 async fn run_all(bench: &Bench) {
+    bench.group("matrix/", matrix::run).await;
+    if bench.options.quick {
+        return;
+    }
     bench.group("mongo/", mongo::run).await;
     bench.group("process/", mongo::process::run).await;
     bench.group("accounting/", mongo::accounting::run).await;
     bench.group("sql/", sql::run).await;
     bench.group("gremlin/", gremlin::run).await;
     bench.group("cassandra/", cassandra::run).await;
-    bench.group("table/", table::run).await;
     bench.group("postgres/", postgres::run).await;
     bench.group("tools/", tools::run).await;
     bench.group("engine/", engine::run).await;

@@ -2,6 +2,7 @@
 # Runs Cassandra 5.0 on loopback from its Maven jars, with the settings of its cassandra_latest.yaml. It needs Java 17.
 #   cassandra.sh install FOLDER
 #   cassandra.sh run FOLDER DATA PORT STORAGE_PORT periodic|batch [AUTHENTICATOR]
+# If CASSANDRA_PEM names a file with a private key and its certificate, clients must use TLS.
 set -euo pipefail
 folder=$2
 
@@ -36,10 +37,20 @@ sstable: {selected_format: bti}
 memtable: {configurations: {default: {class_name: TrieMemtable}}}
 memtable_allocation_type: offheap_objects
 write_request_timeout: 20s
+read_request_timeout: 120s
+range_request_timeout: 120s
+native_transport_timeout: 120s
 cas_contention_timeout: 20s
 commitlog_sync: $6
 END
 [ "$6" = batch ] || echo "commitlog_sync_period: 10000ms" >>"$data/conf/cassandra.yaml"
+[ -z "${CASSANDRA_PEM:-}" ] || cat >>"$data/conf/cassandra.yaml" <<END
+client_encryption_options:
+  enabled: true
+  keystore: $CASSANDRA_PEM
+  truststore: $CASSANDRA_PEM
+  ssl_context_factory: {class_name: org.apache.cassandra.security.PEMBasedSslContextFactory}
+END
 echo '<configuration><root level="OFF"/></configuration>' >"$data/conf/logback.xml"
 
 flags=(-Xms2g -Xmx2g -XX:+UseParallelGC -Djdk.attach.allowAttachSelf=true -Dio.netty.tryReflectionSetAccessible=true)

@@ -1,12 +1,9 @@
 //! Just enough of the native protocol, version 4, to run prepared statements one at a time.
 
 use anyhow::{Context, Result, bail, ensure};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::frame::{KEY, Role, Server, item::Field};
+use crate::frame::{KEY, Role, Server, Socket, item::Field};
 
 const HEADER_BYTES: usize = 9;
 const LOCAL_ONE: [u8; 2] = [0, 10];
@@ -65,9 +62,18 @@ pub struct Page<'a> {
     pub paging_state: Option<&'a [u8]>,
 }
 
+impl<'a> Page<'a> {
+    /// One cell of each row. None may be null.
+    pub fn column(&self, place: usize, columns: usize) -> Result<Vec<&'a [u8]>> {
+        let mut input = Input(self.cells);
+        let cells = (0..self.rows as usize * columns).map(|_| input.bytes()).collect::<Result<Vec<_>>>()?;
+        Ok(cells.into_iter().skip(place).step_by(columns).collect())
+    }
+}
+
 /// A connection with one prepared statement.
 pub struct Client {
-    socket: TcpStream,
+    socket: Socket,
     /// With its length.
     statement: Vec<u8>,
     request: Vec<u8>,
@@ -142,6 +148,7 @@ impl Client {
         let length = (self.request.len() - HEADER_BYTES) as u32;
         self.request[5..HEADER_BYTES].copy_from_slice(&length.to_be_bytes());
         self.socket.write_all(&self.request).await?;
+        self.socket.flush().await?;
 
         self.reply.clear();
         while self

@@ -1,6 +1,7 @@
 //! The Cassandra API beside Cassandra 5.0, through prepared statements.
 
 mod client;
+mod matrix;
 mod reads;
 mod writes;
 
@@ -11,10 +12,11 @@ use std::{
 
 use anyhow::Result;
 use client::{Client, Values};
+pub use matrix::Items;
 
 use crate::frame::{
-    Bench, Launch, Role, Row, Server,
-    item::{Field, Item},
+    Bench, Certificate, Launch, Role, Row, Server,
+    item::{Field, Item, Size},
 };
 
 const SCRIPT: &str = include_str!("cassandra.sh");
@@ -47,52 +49,60 @@ fn script(arguments: &[&str]) -> Command {
 
 /// Orrery and, unless `alone`, Cassandra, each with the empty tables `items` and `events`.
 async fn start_servers(bench: &Bench, durability: Durability, alone: bool) -> Result<Vec<Server>> {
-    let (ours, theirs) = if durability == Durability::Synced { ("sync", "batch") } else { ("buffered", "periodic") };
-    let mut servers = vec![bench.start_orrery("cassandra", &["--durability", ours]).await?];
+    let mode = if durability == Durability::Synced { "sync" } else { "buffered" };
+    let mut servers = vec![bench.start_orrery("cassandra", &["--durability", mode]).await?];
     if !bench.options.no_peers && !alone {
-        bench.peer_file("cassandra", "lib/cassandra-all-5.0.9.jar", |folder| {
-            script(&["install", &folder.to_string_lossy()])
-        })?;
-        let jars = bench.peer_folder("cassandra")?;
-        let storage_port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port().to_string();
-        let launch = |Launch { port, folder }: Launch| {
-            Ok(script(&[
-                "run",
-                &jars.to_string_lossy(),
-                &folder.to_string_lossy(),
-                &port.to_string(),
-                &storage_port,
-                theirs,
-            ]))
-        };
-        servers.push(bench.start("Cassandra 5.0", Role::Peer, launch).await?);
+        servers.push(start_cassandra(bench, durability, None).await?);
     }
+    for server in &servers {
+        let events =
+            "CREATE TABLE bench.events (series int, at int, cost double, detail text, PRIMARY KEY (series, at))";
+        create_items(server, Size::MEDIUM, "id").await?.query(events).await?;
+    }
+    Ok(servers)
+}
+
+async fn start_cassandra(bench: &Bench, durability: Durability, tls: Option<&Certificate>) -> Result<Server> {
+    bench.peer_file("cassandra", "lib/cassandra-all-5.0.9.jar", |folder| {
+        script(&["install", &folder.to_string_lossy()])
+    })?;
+    let jars = bench.peer_folder("cassandra")?;
+    let storage_port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port().to_string();
+    let commit_log = if durability == Durability::Synced { "batch" } else { "periodic" };
+    let launch = |Launch { port, folder }: Launch| {
+        let mut command = script(&["run"]);
+        command.arg(jars).arg(folder).args([&port.to_string(), &storage_port, commit_log]);
+        command.envs(tls.map(|tls| ("CASSANDRA_PEM", &tls.key_and_chain)));
+        Ok(command)
+    };
+    bench.start("Cassandra 5.0", Role::Peer, launch).await
+}
+
+async fn create_items(server: &Server, size: Size, key: &str) -> Result<Client> {
     let column = |(name, field): (&str, Field)| match field {
         Field::Bool(_) => format!("\"{name}\" boolean"),
         Field::Int(_) => format!("\"{name}\" int"),
         Field::Float(_) => format!("\"{name}\" double"),
         Field::Text(_) => format!("\"{name}\" text"),
     };
-    let columns = Item(0).fields().map(column).collect::<Vec<_>>().join(", ");
-    for server in &servers {
-        let mut client = Client::connect(server, "SELECT key FROM system.local").await?;
-        client
-            .query("CREATE KEYSPACE bench WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}")
-            .await?;
-        client.query(&format!("CREATE TABLE bench.items (id text PRIMARY KEY, {columns})")).await?;
-        client
-            .query("CREATE TABLE bench.events (series int, at int, cost double, detail text, PRIMARY KEY (series, at))")
-            .await?;
-    }
-    Ok(servers)
+    let columns = Item(0).fields(size).map(column).collect::<Vec<_>>().join(", ");
+    let mut client = Client::connect(server, "SELECT key FROM system.local").await?;
+    client
+        .query("CREATE KEYSPACE bench WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}")
+        .await?;
+    client.query(&format!("CREATE TABLE bench.items (id text, {columns}, PRIMARY KEY ({key}))")).await?;
+    Ok(client)
 }
 
-fn insert_item() -> String {
-    let names: Vec<_> = Item(0).fields().map(|(name, _)| format!("\"{name}\"")).collect();
-    format!("INSERT INTO bench.items (id, {}) VALUES (?{})", names.join(", "), ", ?".repeat(names.len()))
+fn columns(size: Size) -> String {
+    Item(0).fields(size).fold("id".into(), |names, (name, _)| format!("{names}, \"{name}\""))
 }
 
-/// In the order of [`insert_item`], which is also that of `SELECT *`.
-fn item_values(item: Item) -> Values {
-    item.fields().fold(Values::default().with(item.id()), |values, (_, field)| values.field(field))
+fn insert_item(size: Size) -> String {
+    format!("INSERT INTO bench.items ({}) VALUES (?{})", columns(size), ", ?".repeat(Item(0).fields(size).count()))
+}
+
+/// In the order of [`columns`].
+fn item_values(item: Item, size: Size) -> Values {
+    item.fields(size).fold(Values::default().with(item.id()), |values, (_, field)| values.field(field))
 }

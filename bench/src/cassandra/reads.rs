@@ -1,4 +1,4 @@
-//! Point reads of 1 KB rows, and slices and scans of 100-byte rows.
+//! Slices and scans of 100-byte rows, and the memory that they take beside 50 MB of larger ones.
 
 use std::{ops::Range, time::Instant};
 
@@ -6,7 +6,11 @@ use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 
 use super::{Client, Durability, Values, insert_item, item_values, row, start_servers};
-use crate::frame::{Bench, Figure, Role, Row, Server, item::Item, scatter};
+use crate::frame::{
+    Bench, Figure, Role, Row, Server,
+    item::{Item, Size},
+    scatter,
+};
 
 const ITEMS: u64 = 50_000;
 const SERIES: u64 = 1_000;
@@ -17,12 +21,11 @@ const PAGE_ROWS: u32 = 5_000;
 const LOADERS: u64 = 16;
 
 const INSERT_EVENT: &str = "INSERT INTO bench.events (series, at, cost, detail) VALUES (?, ?, ?, ?)";
-const POINT: &str = "SELECT * FROM bench.items WHERE id = ?";
 const SLICE: &str = "SELECT * FROM bench.events WHERE series = ? AND at >= ? LIMIT 100";
 
 fn event(series: u64, at: u64) -> Values {
     let item = Item(series * SERIES_ROWS + at);
-    Values::default().int(series).int(at).with(item.cost().to_be_bytes()).with(item.detail(0))
+    Values::default().int(series).int(at).with(item.cost().to_be_bytes()).with(item.detail(0, Size::MEDIUM))
 }
 
 /// Does `work` for each number, over several connections.
@@ -50,19 +53,14 @@ pub async fn run(bench: &Bench) -> Result<()> {
     let (items, series) = (bench.scaled(ITEMS), bench.scaled(SERIES));
     let mut servers = start_servers(bench, Durability::Buffered, false).await?;
     for server in &servers {
-        load(server, &insert_item(), items, async |client, number| {
-            client.execute(&item_values(Item(number)), 1, None).await.map(drop)
+        load(server, &insert_item(Size::MEDIUM), items, async |client, number| {
+            client.execute(&item_values(Item(number), Size::MEDIUM), 1, None).await.map(drop)
         })
         .await?;
         load(server, INSERT_EVENT, series, async |client, series| load_events(client, series, 0..SERIES_ROWS).await)
             .await?;
     }
 
-    let point = async |client: &mut Client, item: Item| {
-        let page = client.execute(&Values::default().with(item.id()), PAGE_ROWS, None).await?;
-        ensure!(page.cells == item_values(item).as_cells(), "the wrong row came back");
-        Ok(())
-    };
     let slice = async |client: &mut Client, number: u64| {
         let (series, first) = (number / SLICE_ROWS, number % SLICE_ROWS);
         let page = client.execute(&Values::default().int(series).int(first), PAGE_ROWS, None).await?;
@@ -71,17 +69,12 @@ pub async fn run(bench: &Bench) -> Result<()> {
         ensure!(page.rows == SLICE_ROWS && has_ends, "the wrong slice came back");
         Ok(())
     };
-    with_floor(bench, row("cassandra/read/point", 5.0), &mut servers, POINT, items, async |client, number| {
-        point(client, Item(number)).await
-    })
-    .await?;
     with_floor(bench, row("cassandra/read/slice", 5.0), &mut servers, SLICE, series * SLICE_ROWS, slice).await?;
 
     let scan = Row { connections: 2, items_per_request: series * SERIES_ROWS, ..row("cassandra/read/scan", 2.0) };
     let connect = async |server: &Server| Client::connect(server, "SELECT * FROM bench.events").await;
-    bench
-        .compare(scan, &servers, connect, async |client, _| read_all(client, series * SERIES_ROWS).await.map(drop))
-        .await;
+    let read = async |client: &mut Client, _| read_all(client, series * SERIES_ROWS).await.map(drop);
+    bench.compare(scan, &servers, connect, read).await;
 
     for server in &servers {
         bench.record(

@@ -3,7 +3,10 @@
 use anyhow::{Result, ensure};
 
 use super::{Client, Durability, insert_item, item_values, row, start_servers};
-use crate::frame::{Bench, Server, item::Item};
+use crate::frame::{
+    Bench, Server,
+    item::{Item, Size},
+};
 
 /// Keeps the conditional inserts apart from the rows that the plain ones wrote.
 const FIRST_CONDITIONAL_ITEM: u64 = 1 << 30;
@@ -13,13 +16,19 @@ pub async fn run(bench: &Bench, durability: Durability) -> Result<()> {
     let servers = start_servers(bench, durability, false).await?;
     let group = if durability == Durability::Synced { "cassandra/synced" } else { "cassandra/buffered" };
 
-    let connect = async |server: &Server| Client::connect(server, &insert_item()).await;
-    let insert = async |client: &mut Client, turn| client.execute(&item_values(Item(turn)), 1, None).await.map(drop);
-    bench.compare(row(format!("{group}/insert"), 2.0), &servers, connect, insert).await;
-
-    let connect = async |server: &Server| Client::connect(server, &format!("{} IF NOT EXISTS", insert_item())).await;
+    let connect = async |server: &Server| Client::connect(server, &insert_item(Size::MEDIUM)).await;
     let insert = async |client: &mut Client, turn| {
-        let page = client.execute(&item_values(Item(FIRST_CONDITIONAL_ITEM + turn)), 1, None).await?;
+        client.execute(&item_values(Item(turn), Size::MEDIUM), 1, None).await.map(drop)
+    };
+    // The matrix has the synced insert.
+    if durability == Durability::Buffered {
+        bench.compare(row(format!("{group}/insert"), 2.0), &servers, connect, insert).await;
+    }
+
+    let connect =
+        async |server: &Server| Client::connect(server, &format!("{} IF NOT EXISTS", insert_item(Size::MEDIUM))).await;
+    let insert = async |client: &mut Client, turn| {
+        let page = client.execute(&item_values(Item(FIRST_CONDITIONAL_ITEM + turn), Size::MEDIUM), 1, None).await?;
         ensure!(page.cells == APPLIED, "a new row was not applied");
         Ok(())
     };

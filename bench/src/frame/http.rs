@@ -2,22 +2,19 @@
 
 use std::{ops::Range, time::SystemTime};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use ring::hmac;
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{KEY, Server, item::append};
+use super::{KEY, Server, Socket, item::append};
 
 pub struct Client {
     /// The time of connecting, for the date header. A run is far shorter than the skew that servers allow.
     pub date: String,
     signer: hmac::Key,
     host: String,
-    socket: TcpStream,
+    socket: Socket,
     output: Vec<u8>,
     input: Vec<u8>,
     chunks: Vec<u8>,
@@ -44,6 +41,16 @@ impl<'a> Response<'a> {
         // Preparing a search for a long text would cost more than the request.
         let start = &text[..text.len().min(8)];
         memchr::memmem::find_iter(self.body, start).any(|at| self.body[at..].starts_with(text))
+    }
+
+    /// The number that follows each `marker` in a JSON body.
+    pub fn numbers_after(&self, marker: &str) -> Result<Vec<f64>> {
+        let number = |at: usize| {
+            let mut words = self.body[at + marker.len()..].split(|byte| b" \n:,[]}".contains(byte));
+            let word = str::from_utf8(words.find(|word| !word.is_empty()).unwrap_or_default())?;
+            word.parse().with_context(|| format!("{word:?} is not a number"))
+        };
+        memchr::memmem::find_iter(self.body, marker).map(number).collect()
     }
 }
 
@@ -83,7 +90,13 @@ impl Client {
         out.extend_from_slice(b"\r\n");
         out.extend_from_slice(body);
         self.socket.write_all(out).await?;
+        self.socket.flush().await?;
         self.receive().await
+    }
+
+    /// As it came over the wire.
+    pub fn last_reply(&self) -> &[u8] {
+        &self.input
     }
 
     async fn receive(&mut self) -> Result<Response<'_>> {

@@ -8,10 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use futures_util::{TryStreamExt, stream::FuturesUnordered};
 
-use super::{
-    Row, Server,
-    server::{Paused, cpu_time},
-};
+use super::{Role, Row, Server, server::cpu_time};
 
 /// How long after the end of a run its last answers may take.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -49,17 +46,28 @@ pub async fn take_turns<Client>(
     let numbers = vec![Cell::new(0); servers.len()];
     for round in 0..runs {
         for (turn, server) in servers.iter().enumerate() {
-            let others = servers.iter().filter(|other| other.pid() != server.pid());
-            let _paused: Vec<Paused> = others.map(Server::pause).collect::<Result<_>>()?;
+            let quota = row.quotas.get(turn).copied().unwrap_or(u64::MAX);
+            if quota == 0 {
+                continue;
+            }
+            let _paused = server.pause_others(servers)?;
             let measure = async {
                 let mut clients = Vec::new();
                 for _ in 0..row.connections {
                     clients.push(connect(server).await?);
                 }
-                if round == 0 && row.warm_up > 0.0 {
-                    run(row, server, length.mul_f64(row.warm_up), &mut clients, &numbers[turn], request).await?;
+                let mut plan = Plan { length, quota, interval: None };
+                let warm_up = if server.role == Role::Peer { row.warm_up.max(row.peer_warm_up) } else { row.warm_up };
+                if round == 0 && warm_up > 0.0 {
+                    let plan = Plan { length: length.mul_f64(warm_up), ..plan };
+                    run(row, server, plan, &mut clients, &numbers[turn], request).await?;
                 }
-                run(row, server, length, &mut clients, &numbers[turn], request).await
+                if row.at_half_load {
+                    let peak = run(row, server, plan, &mut clients, &numbers[turn], request).await?.items_per_second;
+                    plan.interval = Some(Duration::from_secs_f64(2.0 * row.items_per_request as f64 / peak));
+                    plan.length *= 2;
+                }
+                run(row, server, plan, &mut clients, &numbers[turn], request).await
             };
             samples[turn].push(measure.await.with_context(|| server.complaint())?);
         }
@@ -67,10 +75,18 @@ pub async fn take_turns<Client>(
     Ok(samples)
 }
 
+#[derive(Clone, Copy)]
+struct Plan {
+    length: Duration,
+    quota: u64,
+    /// The time from one request to the next, over all connections. Without it they follow at once.
+    interval: Option<Duration>,
+}
+
 async fn run<Client>(
     row: &Row,
     server: &Server,
-    length: Duration,
+    Plan { length, quota, interval }: Plan,
     clients: &mut [Client],
     next_number: &Cell<u64>,
     request: &impl AsyncFn(&mut Client, u64) -> Result<()>,
@@ -78,18 +94,28 @@ async fn run<Client>(
     let latencies = RefCell::new(Vec::new());
     server.reset_peak_memory();
     let (server_before, generator_before) = (server.cpu_time()?, cpu_time(std::process::id())?);
-    let start = Instant::now();
+    let (start, first_number) = (Instant::now(), next_number.get());
     let drive = async |client: &mut Client| -> Result<()> {
         let mut sent = Instant::now();
-        loop {
-            request(client, next_number.replace(next_number.get() + 1)).await?;
+        while next_number.get() - first_number < quota {
+            let number = next_number.replace(next_number.get() + 1);
+            if let Some(interval) = interval {
+                // A request that is late because all connections were waiting counts from when it was due.
+                let due = start + interval * (number - first_number) as u32;
+                if due > sent {
+                    tokio::time::sleep_until(due.into()).await;
+                }
+                sent = if due > sent { Instant::now() } else { due };
+            }
+            request(client, number).await?;
             let answered = Instant::now();
             latencies.borrow_mut().push(answered - sent);
             if answered - start >= length {
-                return Ok(());
+                break;
             }
             sent = answered;
         }
+        Ok(())
     };
     let connections: FuturesUnordered<_> = clients.iter_mut().map(&drive).collect();
     tokio::time::timeout(length + PATIENCE, connections.try_collect::<()>()).await.context("no answer")??;

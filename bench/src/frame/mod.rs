@@ -6,6 +6,7 @@ pub mod item;
 mod load;
 mod report;
 mod server;
+mod tls;
 
 use std::{
     cell::{Cell, RefCell},
@@ -19,18 +20,26 @@ use clap::Parser;
 pub use load::scatter;
 pub use report::Figure;
 use report::Report;
-pub use server::{KEY, Launch, Role, Server, status_bytes};
+pub use server::{ACCOUNT, KEY, Launch, Role, Server, Socket, status_bytes};
+pub use tls::Certificate;
 
 /// Runs Orrery and its peers side by side, and prints one table.
 #[derive(Parser)]
 pub struct Options {
-    /// Run only the rows whose names start like this, such as mongo/ or sql/point-read
+    /// Run only the rows whose names start like this, such as matrix/base/ or mongo/ycsb/a
     rows: Vec<String>,
+    /// A part of the matrix, in single short runs: under ten minutes on two cores
+    #[arg(long)]
+    pub quick: bool,
+    /// Keep the table in this file, and bring it up to date after each row
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
     /// The length of one run
-    #[arg(long, default_value_t = 3.0)]
+    #[arg(long, default_value_t = 3.0, default_value_if("quick", "true", "0.5"))]
     pub seconds: f64,
     /// Runs for each server; the median is reported
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 3, default_value_if("quick", "true", "1"))]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     pub runs: u32,
     /// Multiplies the size of the data sets
     #[arg(long, default_value_t = 1.0)]
@@ -62,11 +71,26 @@ pub struct Row {
     pub items_per_request: u64,
     /// The length of each server's warm-up, in runs.
     pub warm_up: f64,
+    /// What a peer's warm-up lasts at least.
+    pub peer_warm_up: f64,
+    /// For each server, the most requests in one run. With none it takes no part.
+    pub quotas: Vec<u64>,
+    /// Find the peak rate, send at half of it, and report p99.
+    pub at_half_load: bool,
 }
 
 impl Row {
     pub fn new(name: impl Into<String>, target: f64) -> Row {
-        Row { name: name.into(), target, connections: 32, items_per_request: 1, warm_up: 0.3 }
+        Row {
+            name: name.into(),
+            target,
+            connections: 32,
+            items_per_request: 1,
+            warm_up: 0.3,
+            peer_warm_up: 0.0,
+            quotas: Vec::new(),
+            at_half_load: false,
+        }
     }
 }
 
@@ -104,7 +128,7 @@ impl Bench {
         }
     }
 
-    /// Measures one row on `servers`, of which the first is Orrery.
+    /// Measures one row on `servers`, of which the first is Orrery, and tells whether it ran to its end.
     ///
     /// `connect` opens one connection. `request` sends one request and checks the answer; its number counts up from
     /// zero for each server, and never repeats within the row.
@@ -114,25 +138,34 @@ impl Bench {
         servers: &[Server],
         connect: impl AsyncFn(&Server) -> Result<Client>,
         request: impl AsyncFn(&mut Client, u64) -> Result<()>,
-    ) {
+    ) -> bool {
         if !self.wants_row(&row) {
-            return;
+            return false;
         }
-        eprintln!("{}", row.name);
         let length = Duration::from_secs_f64(self.options.seconds);
         let samples = load::take_turns(&row, servers, length, self.options.runs, &connect, &request).await;
+        let figure =
+            |sample: load::Sample| if row.at_half_load { Figure::Time(sample.p99) } else { Figure::Load(sample) };
         let recorded = samples.map(|samples| {
-            for (server, runs) in servers.iter().zip(samples) {
-                self.record(&row, &server.name, server.role, runs.into_iter().map(Figure::Load).collect());
+            for (server, runs) in servers.iter().zip(samples).filter(|(_, runs)| !runs.is_empty()) {
+                self.record(&row, &server.name, server.role, runs.into_iter().map(figure).collect());
             }
         });
+        let has_run = recorded.is_ok();
         self.note_failure(&row.name, recorded);
+        has_run
     }
 
     /// Adds the median of `runs` to the table. Record Orrery's before those of its peers.
     pub fn record(&self, row: &Row, server: &str, role: Role, runs: Vec<Figure>) {
         if self.wants_row(row) {
             self.report.borrow_mut().add(row, server, role, runs);
+            if let Some(path) = &self.options.output {
+                self.note_failure(
+                    "--output",
+                    std::fs::write(path, self.report.borrow().to_string()).map_err(Into::into),
+                );
+            }
         }
     }
 

@@ -1,11 +1,10 @@
-//! The table, in Markdown.
+//! The table, in Markdown: a line for each row, with the fastest peer. Every server's figures go to stderr as they come.
 
 use std::{fmt, time::Duration};
 
 use super::{Role, Row, load::Sample};
 
-const HEADINGS: [&str; 10] =
-    ["Row", "Server", "Result", "p50", "p99", "Server CPU", "Generator CPU", "Peak memory", "Orrery's lead", "Target"];
+const HEADINGS: [&str; 9] = ["Row", "Orrery", "p99", "CPU", "Beside", "Result", "CPU", "Lead", "Target"];
 
 /// What one run found.
 #[derive(Clone, Copy)]
@@ -28,18 +27,18 @@ impl Figure {
         }
     }
 
-    fn cells(&self) -> Vec<String> {
-        let mut cells = match *self {
-            Figure::Load(Sample { items_per_second, median, p99, server_cpu, generator_cpu, peak_bytes }) => {
-                let times = [median, p99, server_cpu, generator_cpu].map(time);
-                [&[format!("{}/s", number(items_per_second))], &times[..], &[megabytes(peak_bytes)]].concat()
-            }
-            Figure::Time(duration) => vec![time(duration)],
-            Figure::Bytes(bytes) => vec![megabytes(bytes)],
-            Figure::Count(count) => vec![format!("{count:.1}")],
-        };
-        cells.resize(6, String::new());
-        cells
+    fn result(&self) -> String {
+        match *self {
+            Figure::Load(sample) => format!("{}/s", number(sample.items_per_second)),
+            Figure::Time(duration) => time(duration),
+            Figure::Bytes(bytes) => megabytes(bytes),
+            Figure::Count(count) => format!("{count:.1}"),
+        }
+    }
+
+    /// Empty, unless this is a figure of load.
+    fn show(&self, show: impl Fn(&Sample) -> String) -> String {
+        if let Figure::Load(sample) = self { show(sample) } else { String::new() }
     }
 }
 
@@ -63,29 +62,42 @@ impl Report {
     pub fn add(&mut self, row: &Row, server: &str, role: Role, mut runs: Vec<Figure>) {
         runs.sort_by(|left, right| left.merit().total_cmp(&right.merit()));
         let figure = runs[runs.len() / 2];
-        let results: Vec<_> = runs.iter().map(|run| run.cells().swap_remove(0)).collect();
-        eprintln!("  {server}: {}", results.join(", "));
-        let place = self.lines.iter().rposition(|line| line.row.name == row.name).map_or(self.lines.len(), |at| at + 1);
-        self.lines.insert(place, Line { row: row.clone(), server: server.to_owned(), role, figure });
+        let results: Vec<_> = runs.iter().map(Figure::result).collect();
+        let details = figure.show(|sample| {
+            let [median, p99, cpu, ours] =
+                [sample.median, sample.p99, sample.server_cpu, sample.generator_cpu].map(time);
+            format!("; p50 {median}, p99 {p99}, CPU {cpu}, generator's {ours}, peak {}", megabytes(sample.peak_bytes))
+        });
+        eprintln!("{}: {server}: {}{details}", row.name, results.join(", "));
+        self.lines.push(Line { row: row.clone(), server: server.to_owned(), role, figure });
     }
 
-    fn cells(&self, line: &Line) -> Vec<String> {
-        let ours = self.lines.iter().find(|other| other.row.name == line.row.name && other.role == Role::Orrery);
-        let lead = ours.map_or(f64::NAN, |ours| ours.figure.merit() / line.figure.merit());
-        let verdict = if lead >= line.row.target { "met" } else { "MISSED" };
-        let (name, lead, target) = match line.role {
-            Role::Orrery => (line.row.name.clone(), String::new(), String::new()),
-            Role::Peer => (String::new(), format!("{lead:.2}x"), format!("{}x {verdict}", line.row.target)),
-            Role::Floor => (String::new(), format!("{:.0}% of it", lead * 100.0), String::new()),
+    /// Orrery beside its fastest peer, and then beside the canned reply.
+    fn cells(&self, ours: &Line) -> Vec<Vec<String>> {
+        let cpu = |line: &Line| line.figure.show(|sample| time(sample.server_cpu));
+        let beside = |line: &Line| {
+            let lead = ours.figure.merit() / line.figure.merit();
+            let verdict = if lead >= ours.row.target { "met" } else { "**missed**" };
+            let target =
+                if line.role == Role::Floor { String::new() } else { format!("{}x {verdict}", ours.row.target) };
+            vec![line.server.clone(), line.figure.result(), cpu(line), format!("{lead:.2}x"), target]
         };
-        [vec![name, line.server.clone()], line.figure.cells(), vec![lead, target]].concat()
+        let others = self.lines.iter().filter(|line| line.row.name == ours.row.name && line.role != Role::Orrery);
+        let (floors, peers): (Vec<_>, Vec<_>) = others.partition(|line| line.role == Role::Floor);
+        let fastest = peers.into_iter().max_by(|left, right| left.figure.merit().total_cmp(&right.figure.merit()));
+        let remark = if ours.server == "Orrery" { String::new() } else { format!(" ({})", ours.server) };
+        let p99 = ours.figure.show(|sample| time(sample.p99));
+        let first = vec![format!("`{}`{remark}", ours.row.name), ours.figure.result(), p99, cpu(ours)];
+        let mut lines = vec![[first, fastest.map_or_else(|| vec![String::new(); 5], beside)].concat()];
+        lines.extend(floors.into_iter().map(|floor| [vec![String::new(); 4], beside(floor)].concat()));
+        lines
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut table = vec![HEADINGS.map(String::from).to_vec()];
-        table.extend(self.lines.iter().map(|line| self.cells(line)));
+        table.extend(self.lines.iter().filter(|line| line.role == Role::Orrery).flat_map(|line| self.cells(line)));
         let width = |column: usize| table.iter().map(|cells| cells[column].chars().count()).max().unwrap_or(0);
         let widths: Vec<usize> = (0..HEADINGS.len()).map(width).collect();
         table.insert(1, widths.iter().map(|width| "-".repeat(*width)).collect());

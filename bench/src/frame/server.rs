@@ -3,7 +3,8 @@
 use std::{
     fs::{self, File},
     net::{Ipv4Addr, TcpListener},
-    path::Path,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
@@ -11,21 +12,41 @@ use std::{
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
-use tokio::net::TcpStream;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+};
+use tokio_rustls::TlsConnector;
 
 use super::Bench;
 
 /// The account key of every server here that checks one.
 pub const KEY: &str = "T3JyZXJ5IGJlbmNobWFya3MgcnVuIG9uIGxvb3BiYWNrIG9ubHku";
+pub const ACCOUNT: &str = "bench";
 const START_PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Orrery,
     Peer,
+    /// Orrery again, with less data.
+    Smaller,
     /// Sends one canned reply to everything, to show the limit of the socket and the load generator.
     Floor,
 }
+
+impl Role {
+    pub fn is_orrery(self) -> bool {
+        matches!(self, Role::Orrery | Role::Smaller)
+    }
+}
+
+pub trait Stream: AsyncRead + AsyncWrite + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin> Stream for T {}
+
+/// TLS may hold back the end of a large write, so flush before waiting for an answer.
+pub type Socket = Box<dyn Stream>;
 
 /// What a server's command line needs.
 pub struct Launch<'a> {
@@ -41,6 +62,9 @@ pub struct Server {
     pub port: u16,
     /// When the process was last started.
     pub started: Instant,
+    pub tls: Option<TlsConnector>,
+    /// Killing only PostgreSQL's first process would leave its shared memory behind.
+    pub needs_quit: bool,
     command: Command,
     process: Child,
     folder: TempDir,
@@ -59,7 +83,7 @@ impl Bench {
         .await
     }
 
-    pub fn orrery_binary(&self) -> Result<std::path::PathBuf> {
+    pub fn orrery_binary(&self) -> Result<PathBuf> {
         match &self.options.orrery {
             Some(binary) => Ok(binary.clone()),
             None => Ok(std::env::current_exe()?.with_file_name("orrery")),
@@ -86,7 +110,17 @@ impl Bench {
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         let started = Instant::now();
         let process = command.spawn().with_context(|| format!("cannot run {command:?}"))?;
-        let mut server = Server { name: name.to_owned(), role, port, started, command, process, folder };
+        let mut server = Server {
+            name: name.to_owned(),
+            role,
+            port,
+            started,
+            tls: None,
+            needs_quit: false,
+            command,
+            process,
+            folder,
+        };
         server.wait_for_port().await?;
         Ok(server)
     }
@@ -97,7 +131,23 @@ impl Server {
         self.process.id()
     }
 
-    pub async fn connect(&self) -> Result<TcpStream> {
+    pub fn data_folder(&self) -> PathBuf {
+        self.folder.path().join("data")
+    }
+
+    pub async fn connect(&self) -> Result<Socket> {
+        self.secure(self.connect_plainly().await?).await
+    }
+
+    /// Begins TLS, if the row has it.
+    pub async fn secure(&self, socket: TcpStream) -> Result<Socket> {
+        Ok(match &self.tls {
+            Some(tls) => Box::new(tls.connect("localhost".try_into()?, socket).await?),
+            None => Box::new(socket),
+        })
+    }
+
+    pub async fn connect_plainly(&self) -> Result<TcpStream> {
         let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).await?;
         socket.set_nodelay(true)?;
         Ok(socket)
@@ -119,7 +169,7 @@ impl Server {
     }
 
     async fn wait_for_port(&mut self) -> Result<()> {
-        while self.connect().await.is_err() {
+        while self.connect_plainly().await.is_err() {
             if self.process.try_wait()?.is_some() || self.started.elapsed() > START_PATIENCE {
                 bail!("it did not start: {}", self.complaint());
             }
@@ -142,6 +192,13 @@ impl Server {
         Ok(cpu_time(self.pid())? + theirs.sum::<Duration>())
     }
 
+    /// Without mongod's journal, which has 300 MB set aside however little it holds.
+    pub fn disk_bytes(&self) -> Result<u64> {
+        let journal = self.data_folder().join("journal");
+        let unused = if self.role == Role::Peer && journal.exists() { allocated_bytes(&journal)? } else { 0 };
+        Ok(allocated_bytes(&self.data_folder())? - unused)
+    }
+
     pub fn resident_bytes(&self) -> Result<u64> {
         status_bytes(self.pid(), "VmRSS:")
     }
@@ -159,6 +216,10 @@ impl Server {
         self.signal(Signal::STOP).map(|()| Paused(self))
     }
 
+    pub fn pause_others<'a>(&self, servers: &'a [Server]) -> Result<Vec<Paused<'a>>> {
+        servers.iter().filter(|other| other.pid() != self.pid()).map(Server::pause).collect()
+    }
+
     fn signal(&self, signal: Signal) -> Result<()> {
         Ok(kill_process(Pid::from_child(&self.process), signal)?)
     }
@@ -166,6 +227,9 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
+        if self.needs_quit {
+            let _ = self.quit();
+        }
         let _ = self.process.kill();
         let _ = self.process.wait();
     }
@@ -179,11 +243,19 @@ impl Drop for Paused<'_> {
     }
 }
 
-/// User and system time of all the threads of a process.
+fn allocated_bytes(path: &Path) -> Result<u64> {
+    let metadata = fs::symlink_metadata(path)?;
+    if !metadata.is_dir() {
+        return Ok(metadata.blocks() * 512);
+    }
+    fs::read_dir(path)?.map(|entry| allocated_bytes(&entry?.path())).sum()
+}
+
+/// User and system time of all the threads of a process, and of its children that have ended.
 pub(super) fn cpu_time(pid: u32) -> Result<Duration> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
     let (_, after_name) = stat.rsplit_once(')').context("unreadable process status")?;
-    let ticks: u64 = after_name.split_whitespace().skip(11).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?;
+    let ticks: u64 = after_name.split_whitespace().skip(11).take(4).map(str::parse::<u64>).sum::<Result<_, _>>()?;
     Ok(Duration::from_secs(ticks) / rustix::param::clock_ticks_per_second() as u32)
 }
 

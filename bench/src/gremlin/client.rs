@@ -3,9 +3,8 @@
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::*;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
 
-use crate::frame::{KEY, Server};
+use crate::frame::{KEY, Server, Socket, item::Field};
 
 const MIME_TYPE: &str = "application/vnd.graphbinary-v1.0";
 
@@ -17,9 +16,11 @@ const LIST: u8 = 0x09;
 const MAP: u8 = 0x0a;
 const BYTECODE: u8 = 0x15;
 const ORDER: u8 = 0x1a;
+const P: u8 = 0x1e;
 const SCOPE: u8 = 0x1f;
 const T: u8 = 0x20;
 const TRAVERSER: u8 = 0x21;
+const BOOLEAN: u8 = 0x27;
 
 /// An encoded value.
 #[derive(Clone)]
@@ -56,6 +57,15 @@ impl Arg {
         Arg::typed(ORDER, &Arg::from("desc").0)
     }
 
+    pub fn at_least(bound: i32) -> Arg {
+        Arg::typed(P, &[&sized("gte")[..], &1_u32.to_be_bytes(), &Arg::from(bound).0].concat())
+    }
+
+    /// A property as `valueMap()` gives it.
+    pub fn entry(key: &str, value: Field) -> Vec<u8> {
+        [Arg::from(key).0, Arg::list(vec![value.into()]).0].concat()
+    }
+
     pub fn local() -> Arg {
         Arg::typed(SCOPE, &Arg::from("local").0)
     }
@@ -85,6 +95,17 @@ impl From<f64> for Arg {
     }
 }
 
+impl From<Field> for Arg {
+    fn from(field: Field) -> Arg {
+        match field {
+            Field::Bool(value) => Arg::typed(BOOLEAN, &[value.into()]),
+            Field::Int(value) => value.into(),
+            Field::Float(value) => value.into(),
+            Field::Text(value) => value.into(),
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Traversal {
     steps: u32,
@@ -108,7 +129,7 @@ impl From<Traversal> for Arg {
 }
 
 pub struct Client {
-    socket: BufReader<TcpStream>,
+    socket: BufReader<Socket>,
     requests: u128,
 }
 
@@ -129,17 +150,23 @@ impl Client {
 
     /// The results as text, in which the entries of a map are sorted.
     pub async fn submit(&mut self, traversal: Traversal) -> Result<Vec<String>> {
+        let mut results = Vec::new();
+        self.exchange(traversal, |body| Reader(body).results(&mut results)).await?;
+        Ok(results)
+    }
+
+    /// Gives `read` each message that has results, from after its status.
+    pub async fn exchange(&mut self, traversal: Traversal, mut read: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         self.requests += 1;
         self.send("bytecode", vec![("gremlin", traversal.into()), ("aliases", Arg::map(vec![("g", "g".into())]))])
             .await?;
-        let mut results = Vec::new();
         loop {
             let message = self.receive().await?;
             let mut reader = Reader(message.get(18..).context("a short response")?);
             let code = reader.count()?;
             let text = if reader.take::<1>()? == [0] { reader.text()? } else { String::new() };
             match code {
-                200 | 206 => reader.results(&mut results)?,
+                200 | 206 => read(reader.0)?,
                 204 => {}
                 407 => {
                     let sasl = BASE64_STANDARD.encode(format!("\0localhost\0{KEY}"));
@@ -148,7 +175,7 @@ impl Client {
                 _ => bail!("status {code}: {text}"),
             }
             if matches!(code, 200 | 204) {
-                return Ok(results);
+                return Ok(());
             }
         }
     }
@@ -162,7 +189,8 @@ impl Client {
             long => [&[0xff], &(long as u64).to_be_bytes()[..]].concat(),
         };
         // A mask of zeros leaves the payload as it is.
-        Ok(self.socket.write_all(&[&[0x82], &length[..], &[0; 4], &payload].concat()).await?)
+        self.socket.write_all(&[&[0x82], &length[..], &[0; 4], &payload].concat()).await?;
+        Ok(self.socket.flush().await?)
     }
 
     async fn receive(&mut self) -> Result<Vec<u8>> {
@@ -220,6 +248,7 @@ impl Reader<'_> {
         Ok(match self.take()? {
             [INT, 0] => i32::from_be_bytes(self.take()?).to_string(),
             [LONG, 0] => i64::from_be_bytes(self.take()?).to_string(),
+            [DOUBLE, 0] => f64::from_be_bytes(self.take()?).to_string(),
             [STRING, 0] => self.text()?,
             [MAP, 0] => {
                 let entries = (0..self.count()?).map(|_| Ok(self.value()? + "=" + &self.value()?));

@@ -4,6 +4,7 @@
 
 mod client;
 mod data;
+mod matrix;
 mod peer;
 
 use std::cell::{OnceCell, RefCell};
@@ -13,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 use client::{Arg, Client, Traversal};
 use data::{Edge, Graph, Vertex};
 use futures_util::future::try_join_all;
+pub use matrix::Items;
 
 use crate::frame::{Bench, Figure, Role, Row, Server};
 
@@ -85,7 +87,7 @@ const QUERIES: [(&str, usize, Query); 8] = [
 async fn measure(bench: &Bench, prefix: &str, graph: &Graph) -> Result<()> {
     let mut servers = vec![bench.start_orrery("gremlin", &[]).await?];
     if !bench.options.no_peers {
-        servers.push(peer::start(bench).await?);
+        servers.push(peer::start(bench, &["code"], None).await?);
     }
     for server in &servers {
         let started = Instant::now();

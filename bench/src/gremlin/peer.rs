@@ -1,15 +1,15 @@
-//! Gremlin Server with an in-memory TinkerGraph that has an index on `code`. It checks no password.
+//! Gremlin Server with an in-memory TinkerGraph. It checks no password.
 
 use std::fs;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use crate::frame::{Bench, Launch, Role, Server};
+use crate::frame::{Bench, Certificate, Launch, Role, Server};
 
 const VERSION: &str = "3.8.1";
 
-pub async fn start(bench: &Bench) -> Result<Server> {
+pub async fn start(bench: &Bench, indexes: &[&str], tls: Option<&Certificate>) -> Result<Server> {
     let folder = bench.peer_folder("gremlin-server")?;
     let dependency = |artifact| {
         format!(
@@ -35,9 +35,14 @@ pub async fn start(bench: &Bench) -> Result<Server> {
         )?;
         fs::write(
             own.join("start.groovy"),
-            "graph.createIndex('code', Vertex.class); [g: traversal().withEmbedded(graph)]",
+            format!("{indexes:?}.each {{ graph.createIndex(it, Vertex.class) }}; [g: traversal().withEmbedded(graph)]"),
         )?;
-        fs::write(own.join("server.yaml"), settings(port))?;
+        if let Some(tls) = tls {
+            let mut convert = Command::new("openssl");
+            convert.args(["pkcs12", "-export", "-passout=pass:bench", "-out=keys.p12", "-in"]).arg(&tls.key_and_chain);
+            ensure!(convert.current_dir(own).status()?.success(), "{convert:?} failed");
+        }
+        fs::write(own.join("server.yaml"), settings(port, tls.is_some()))?;
         let mut command = Command::new("java");
         command.args(["-Xms4g", "-Xmx4g", "-XX:+UseParallelGC", "-cp"]).arg(folder.join("lib/*"));
         command.args(["org.apache.tinkerpop.gremlin.server.GremlinServer", "server.yaml"]).current_dir(own);
@@ -46,11 +51,13 @@ pub async fn start(bench: &Bench) -> Result<Server> {
     bench.start(&format!("Gremlin Server {VERSION}"), Role::Peer, launch).await
 }
 
-fn settings(port: u16) -> String {
+fn settings(port: u16, tls: bool) -> String {
     format!(
         "host: 127.0.0.1
 port: {port}
 evaluationTimeout: 0
+maxContentLength: 10485760
+ssl: {{ enabled: {tls}, keyStore: keys.p12, keyStoreType: PKCS12, keyStorePassword: bench }}
 graphs: {{ graph: graph.properties }}
 scriptEngines:
   gremlin-groovy:

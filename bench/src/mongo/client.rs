@@ -6,14 +6,11 @@ use anyhow::{Context, Result, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bson::{Binary, RawArray, RawBsonRef, RawDocument, RawDocumentBuf, raw::cstr, rawdoc, spec::BinarySubtype};
 use ring::{digest, hmac, pbkdf2};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::frame::{
-    KEY, Role, Server,
-    item::{Field, Item, append},
+    KEY, Role, Server, Socket,
+    item::{Field, Item, Size, append},
 };
 
 pub const DATABASE: &str = "bench";
@@ -23,7 +20,8 @@ const PREAMBLE_BYTES: usize = 21;
 
 pub struct Client {
     pub role: Role,
-    socket: TcpStream,
+    pub size: Size,
+    socket: Socket,
     output: Vec<u8>,
     input: Vec<u8>,
 }
@@ -32,14 +30,20 @@ impl Client {
     /// Signs in to Orrery. mongod runs without access control, which is its faster setting.
     pub async fn connect(server: &Server) -> Result<Client> {
         let mut client = Client::connect_anonymously(server).await?;
-        if server.role == Role::Orrery {
+        if server.role.is_orrery() {
             client.sign_in().await?;
         }
         Ok(client)
     }
 
     pub async fn connect_anonymously(server: &Server) -> Result<Client> {
-        Ok(Client { role: server.role, socket: server.connect().await?, output: Vec::new(), input: Vec::new() })
+        Ok(Client {
+            role: server.role,
+            size: Size::MEDIUM,
+            socket: server.connect().await?,
+            output: Vec::new(),
+            input: Vec::new(),
+        })
     }
 
     /// Runs a command in the benchmark's database, and returns its reply if it succeeded.
@@ -66,7 +70,7 @@ impl Client {
         with_length(&mut self.output, |out| {
             out.extend_from_slice(b"documents\0");
             for number in items {
-                write_item(Item(number), out);
+                write_item(Item(number), self.size, out);
                 count += 1;
             }
         });
@@ -92,6 +96,7 @@ impl Client {
         let length = self.output.len() as u32;
         self.output[..4].copy_from_slice(&length.to_le_bytes());
         self.socket.write_all(&self.output).await?;
+        self.socket.flush().await?;
         self.input.clear();
         while self.input.first_chunk().is_none_or(|length| self.input.len() < u32::from_le_bytes(*length) as usize) {
             self.input.reserve(4096);
@@ -149,13 +154,13 @@ pub fn show(document: &RawDocument) -> String {
 }
 
 /// The item as BSON.
-pub fn encode(item: Item) -> Vec<u8> {
+pub fn encode(item: Item, size: Size) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(1100);
-    write_item(item, &mut bytes);
+    write_item(item, size, &mut bytes);
     bytes
 }
 
-fn write_item(item: Item, out: &mut Vec<u8>) {
+fn write_item(item: Item, size: Size, out: &mut Vec<u8>) {
     let write_text = |out: &mut Vec<u8>, name: &str, text: &str| {
         append(out, &["\x02", name, "\0"]);
         out.extend_from_slice(&(text.len() as u32 + 1).to_le_bytes());
@@ -167,7 +172,7 @@ fn write_item(item: Item, out: &mut Vec<u8>) {
     };
     with_length(out, |out| {
         write_text(out, "_id", &item.id());
-        for (name, field) in item.fields() {
+        for (name, field) in item.fields(size) {
             match field {
                 Field::Bool(value) => write_atom(out, "\x08", name, &[value.into()]),
                 Field::Int(value) => write_atom(out, "\x10", name, &value.to_le_bytes()),

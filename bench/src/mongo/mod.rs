@@ -2,6 +2,7 @@
 
 pub mod accounting;
 pub mod client;
+mod matrix;
 pub mod process;
 mod reads;
 mod writes;
@@ -52,6 +53,10 @@ async fn start_servers(bench: &Bench, topology: Topology, items: u64) -> Result<
 }
 
 pub async fn start_mongod(bench: &Bench, topology: Topology) -> Result<Server> {
+    start_mongod_with(bench, topology, &[]).await
+}
+
+async fn start_mongod_with(bench: &Bench, topology: Topology, flags: &[String]) -> Result<Server> {
     let mongod = bench.peer_file("mongo", "bin/mongod", |folder| {
         let mut install = Command::new("micromamba");
         install.args(["create", "--yes", "--channel", "conda-forge", "mongodb=7.0", "--prefix"]).arg(folder);
@@ -60,7 +65,7 @@ pub async fn start_mongod(bench: &Bench, topology: Topology) -> Result<Server> {
     let launch = |Launch { port, folder }: Launch| {
         let mut command = Command::new(mongod);
         command.args(["--bind_ip=127.0.0.1", &format!("--port={port}"), "--nounixsocket", "--quiet"]);
-        command.args(["--setParameter=diagnosticDataCollectionEnabled=false", "--slowms=100000"]);
+        command.args(["--setParameter=diagnosticDataCollectionEnabled=false", "--slowms=100000"]).args(flags);
         command.args((topology == Topology::ReplicaSet).then_some("--replSet=bench")).arg("--dbpath").arg(folder);
         Ok(command)
     };
@@ -91,7 +96,7 @@ async fn run_on_each(servers: &[Server], command: RawDocumentBuf) -> Result<()> 
 
 pub fn create_index(path: &str) -> RawDocumentBuf {
     let key = RawDocumentBuf::try_from(&bson::doc! { path: 1 }).expect("paths hold no NUL");
-    rawdoc! { "createIndexes": ITEMS, "indexes": [{ "key": key, "name": "bench" }] }
+    rawdoc! { "createIndexes": ITEMS, "indexes": [{ "key": key, "name": format!("by {path}") }] }
 }
 
 fn find_by_id(item: Item) -> RawDocumentBuf {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::frame::{
     Bench, Role, Row, Server,
-    item::{AGES, Item},
+    item::{AGES, Item, Size},
     scatter,
 };
 
@@ -38,7 +38,11 @@ async fn point_read(bench: &Bench, row: Row, servers: &mut Vec<Server>, items: u
     let read = async |client: &mut Client, turn| {
         let item = Item(if client.role == Role::Floor { 0 } else { scatter(turn, items) });
         let found = client.documents(find_by_id(item)).await?;
-        ensure!(found.len() == 1 && found[0].as_bytes() == encode(item), "a wrong answer for item {}", item.0);
+        ensure!(
+            found.len() == 1 && found[0].as_bytes() == encode(item, Size::MEDIUM),
+            "a wrong answer for item {}",
+            item.0
+        );
         Ok(())
     };
     let mut client = Client::connect(&servers[0]).await?;
@@ -82,7 +86,7 @@ async fn index_range(bench: &Bench, row: Row, servers: &[Server], items: u64) {
         let range = rawdoc! { "$gte": first as i32, "$lt": (first + RANGE_ITEMS) as i32 };
         let command = rawdoc! { "find": ITEMS, "filter": { "counter": range }, "sort": { "counter": 1 } };
         let found = client.documents(command).await?;
-        let expected = (first..first + RANGE_ITEMS).map(|number| encode(Item(number)));
+        let expected = (first..first + RANGE_ITEMS).map(|number| encode(Item(number), Size::MEDIUM));
         ensure!(expected.eq(found.iter().map(|document| document.as_bytes())), "a wrong range from {first}");
         Ok(())
     };

@@ -1,4 +1,4 @@
-//! Inserts, updates and transactions. Each row starts new servers, so that it inherits no background work.
+//! Inserts and transactions. Each row starts new servers, so that it inherits no background work.
 
 use std::cell::Cell;
 
@@ -6,11 +6,11 @@ use anyhow::{Result, ensure};
 use bson::{Binary, RawDocumentBuf, raw::cstr, rawdoc, spec::BinarySubtype};
 
 use super::{
-    ITEMS, LARGE, Topology,
+    ITEMS, Topology,
     client::{Client, number},
     create_index, durably, run_on_each, start_servers, update, update_by_id,
 };
-use crate::frame::{Bench, Row, Server, item::Item, scatter};
+use crate::frame::{Bench, Row, Server, item::Item};
 
 const ACCOUNTS: u64 = 20_000;
 
@@ -20,7 +20,6 @@ pub async fn run(bench: &Bench) -> Result<()> {
     insert(bench, Row::new("mongo/write/insert/wildcard", 3.0), Some("$**")).await?;
     insert(bench, bulk("mongo/write/bulk/plain", 1.0), None).await?;
     insert(bench, bulk("mongo/write/bulk/wildcard", 2.0), Some("$**")).await?;
-    increment(bench, Row::new("mongo/write/update", 2.0)).await?;
     transfer(bench, Row::new("mongo/write/transaction", 2.0)).await
 }
 
@@ -35,17 +34,6 @@ async fn insert(bench: &Bench, row: Row, index: Option<&str>) -> Result<()> {
     let batch = row.items_per_request;
     let insert = async |client: &mut Client, turn: u64| client.insert(ITEMS, turn * batch..(turn + 1) * batch).await;
     bench.compare(row, &servers, Client::connect, insert).await;
-    Ok(())
-}
-
-async fn increment(bench: &Bench, row: Row) -> Result<()> {
-    if !bench.wants(&row.name) {
-        return Ok(());
-    }
-    let items = bench.scaled(LARGE);
-    let servers = start_servers(bench, Topology::Standalone, items).await?;
-    let increment = async |client: &mut Client, turn| update(client, durably(add(Item(scatter(turn, items)), 1))).await;
-    bench.compare(row, &servers, Client::connect, increment).await;
     Ok(())
 }
 

@@ -8,7 +8,11 @@ use super::{
     client::{Client, encode},
     durably, find_by_id, start_servers, update, update_by_id,
 };
-use crate::frame::{Bench, Row, item::Item, scatter};
+use crate::frame::{
+    Bench, Row,
+    item::{Item, Size},
+    scatter,
+};
 
 const SKEW: f64 = 0.99;
 const LONGEST_SCAN: u64 = 100;
@@ -27,7 +31,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
                 read(client, item).await?;
             }
             if updates {
-                let text = Item(turn + u64::from(reads_first) * items).detail(0);
+                let text = Item(turn + u64::from(reads_first) * items).detail(0, Size::MEDIUM);
                 update(client, durably(update_by_id(item, rawdoc! { "$set": { "detail9": text } }))).await?;
             }
             Ok(())
@@ -45,9 +49,9 @@ pub async fn run(bench: &Bench) -> Result<()> {
 
 async fn read(client: &mut Client, item: Item) -> Result<()> {
     let found = client.documents(find_by_id(item)).await?;
-    let expected = encode(item);
+    let expected = encode(item, Size::MEDIUM);
     // Updates change the text of the last field, which two zero bytes follow.
-    let unchanged = &expected[..expected.len() - item.detail(9).len() - 2];
+    let unchanged = &expected[..expected.len() - item.detail(9, Size::MEDIUM).len() - 2];
     ensure!(found.len() == 1 && found[0].as_bytes().starts_with(unchanged), "a wrong answer for item {}", item.0);
     Ok(())
 }

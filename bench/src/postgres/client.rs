@@ -8,14 +8,13 @@ use postgres_protocol::IsNull;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
 use postgres_protocol::message::frontend;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
-use crate::frame::{KEY, Role, Server};
+use crate::frame::{KEY, Server, Socket};
 
 const COPY_PIECE_BYTES: usize = 64 << 10;
 
 pub struct Client {
-    socket: TcpStream,
+    socket: Socket,
     out: BytesMut,
     input: BytesMut,
     /// The last answer's values as text, with `|` after each and a line for each row.
@@ -37,8 +36,15 @@ impl Client {
 
     async fn sign_in(server: &Server) -> Result<Client> {
         let (out, input, rows, tag) = Default::default();
-        let mut client = Client { socket: server.connect().await?, out, input, rows, tag };
-        let user = if server.role == Role::Orrery { "citus" } else { "postgres" };
+        let mut socket = server.connect_plainly().await?;
+        if server.tls.is_some() {
+            let mut request = BytesMut::new();
+            frontend::ssl_request(&mut request);
+            socket.write_all(&request).await?;
+            ensure!(socket.read_u8().await? == b'S', "the server refused TLS");
+        }
+        let mut client = Client { socket: server.secure(socket).await?, out, input, rows, tag };
+        let user = if server.role.is_orrery() { "citus" } else { "postgres" };
         frontend::startup_message([("user", user)], &mut client.out)?;
         let mut scram = ScramSha256::new(KEY.as_bytes(), ChannelBinding::unsupported());
         loop {
@@ -116,6 +122,7 @@ impl Client {
 
     async fn receive(&mut self) -> Result<(u8, BytesMut)> {
         self.socket.write_all_buf(&mut self.out).await?;
+        self.socket.flush().await?;
         loop {
             let length =
                 self.input.first_chunk().map(|[_, length @ ..]: &[u8; 5]| 1 + u32::from_be_bytes(*length) as usize);

@@ -2,11 +2,13 @@
 //! distributed, and PostgreSQL's are plain.
 
 mod client;
+mod matrix;
 
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use client::Client;
+pub use matrix::Items;
 
 use crate::engine::postgres::launch;
 use crate::frame::{Bench, Figure, Role, Row, Server, scatter};
