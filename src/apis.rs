@@ -3,7 +3,7 @@
 use std::{io, sync::Arc};
 
 use orrery_core::RuleCompiler;
-use orrery_net::{Adapter, Api, Context, Invitation, Server, console::Service};
+use orrery_net::{Adapter, Api, Context, Invitation, Server, console::Service, language::Language};
 use tokio::net::TcpListener;
 
 /// An adapter with its type erased, so that all of them fit one list.
@@ -32,11 +32,15 @@ pub fn compilers() -> Vec<Arc<dyn RuleCompiler>> {
     ALL.iter().flat_map(|entry| (entry.compilers)()).collect()
 }
 
-const fn entry<A: Adapter>() -> Entry {
+const fn entry<A: Adapter + Language>() -> Entry {
     Entry { api: A::API, compilers: A::compilers, start: start::<A> }
 }
 
-fn start<A: Adapter>(server: &mut Server, listener: TcpListener, context: Arc<Context>) -> io::Result<Invitation> {
+fn start<A: Adapter + Language>(
+    server: &mut Server,
+    listener: TcpListener,
+    context: Arc<Context>,
+) -> io::Result<Invitation> {
     let advertised = context.advertised.get(&A::API).cloned();
     let adapter = Arc::new(A::new(context.clone()));
     context.console.get().iter().for_each(|console| console.add(Service::of(adapter.clone())));

@@ -83,10 +83,6 @@ impl Adapter for CassandraAdapter {
         Ok(Invitation { ready: address.to_string(), hint })
     }
 
-    fn language(self: Arc<Self>) -> Option<Arc<dyn orrery_net::language::Language>> {
-        Some(self)
-    }
-
     async fn serve(self: Arc<Self>, connection: Connection) -> io::Result<()> {
         connection::serve(&self, connection).await
     }

@@ -1,11 +1,12 @@
 //! The Gremlin API: TinkerPop 3.8, and the dialect of Azure Cosmos DB.
 //!
-//! A request passes through [`wire`] (WebSocket, GraphBinary, GraphSON) to [`commands`], which runs it in one read or
-//! one transaction of the store. [`language`] evaluates scripts and bytecode over [`object`]s, and reaches the store
-//! only through [`graph`]. [`mapping`] says how an element is an item.
+//! A request passes through [`wire`] (WebSocket, GraphBinary, GraphSON) and a [`connection`] to [`commands`], which runs
+//! it in one read or one transaction of the store. [`language`] evaluates scripts and bytecode over [`object`]s, and
+//! reaches the store only through [`graph`]. [`mapping`] says how an element is an item.
 
 mod auth;
 mod commands;
+mod connection;
 mod console;
 mod error;
 mod graph;
@@ -42,12 +43,8 @@ impl Adapter for GremlinAdapter {
         Ok(Invitation { ready: url, hint })
     }
 
-    fn language(self: Arc<Self>) -> Option<Arc<dyn orrery_net::language::Language>> {
-        Some(self)
-    }
-
     async fn serve(self: Arc<Self>, connection: Connection) -> io::Result<()> {
-        commands::serve(connection, self.context.clone()).await
+        connection::serve(connection, self.context.clone()).await
     }
 }
 

@@ -53,10 +53,6 @@ impl Adapter for MongoAdapter {
         Ok(Invitation { hint: format!("mongosh \"{uri}\""), ready: uri })
     }
 
-    fn language(self: Arc<Self>) -> Option<Arc<dyn orrery_net::language::Language>> {
-        Some(self)
-    }
-
     async fn serve(self: Arc<Self>, connection: Connection) -> io::Result<()> {
         connection::serve(&self.0, connection).await
     }

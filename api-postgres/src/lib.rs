@@ -20,7 +20,6 @@ use std::io;
 use std::sync::Arc;
 
 use orrery_core::RuleCompiler;
-use orrery_net::language::Language;
 use orrery_net::{Adapter, Api, Connection, Context, Invitation, scram};
 use parking_lot::Mutex;
 
@@ -60,10 +59,6 @@ impl Adapter for PostgresAdapter {
         let options = if self.context.prefers_tls { "?sslmode=require" } else { "" };
         let ready = format!("postgresql://{}:{password}@{address}/{CITUS}{options}", account.name());
         Ok(Invitation { hint: format!("psql '{ready}'"), ready })
-    }
-
-    fn language(self: Arc<Self>) -> Option<Arc<dyn Language>> {
-        Some(self)
     }
 
     async fn serve(self: Arc<Self>, connection: Connection) -> io::Result<()> {

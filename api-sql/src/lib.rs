@@ -57,14 +57,9 @@ impl Adapter for SqlAdapter {
     }
 
     fn invitation(&self) -> io::Result<Invitation> {
-        let scheme = if self.context.prefers_tls { "https" } else { "http" };
-        let endpoint = format!("{scheme}://{}/", self.context.address(Api::Sql));
+        let endpoint = self.context.url(Api::Sql) + "/";
         let hint = format!("AccountEndpoint={endpoint};AccountKey={};", self.context.account.key().text());
         Ok(Invitation { ready: endpoint, hint })
-    }
-
-    fn language(self: Arc<Self>) -> Option<Arc<dyn orrery_net::language::Language>> {
-        Some(self)
     }
 
     async fn serve(self: Arc<Self>, mut connection: Connection) -> io::Result<()> {

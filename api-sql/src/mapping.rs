@@ -78,7 +78,7 @@ impl<'a> Document<'a> {
         Some(match field {
             SystemField::Rid => rid().text().into(),
             SystemField::SelfLink => format!("{}docs/{}/", home.link, rid()).into(),
-            SystemField::Etag => etag(item.version()).into(),
+            SystemField::Etag => item.version().etag().into(),
             SystemField::Attachments => "attachments/".into(),
             SystemField::Timestamp => item.version().time().seconds().into(),
         })
@@ -114,7 +114,7 @@ impl<'a> Document<'a> {
             }
         }
         let rid = home.rid.child(Kind::Documents, item.number()).text();
-        let etag = etag_digits(item.version());
+        let etag = item.version().etag_digits();
         let parts = [r#""_rid":""#, &rid, r#"","_self":""#, &home.link, "docs/", &rid, r#"/","_etag":"\""#];
         parts.iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
         out.extend_from_slice(&etag);
@@ -221,23 +221,9 @@ fn survives_json(value: ValueRef<'_>) -> bool {
     }
 }
 
-/// A version in the shape of a GUID, as Azure's are.
-#[inline]
-fn etag_digits(version: Stamp) -> [u8; 36] {
-    let mut digits = [0; 36];
-    uuid::Uuid::from_u64_pair(0, version.0).hyphenated().encode_lower(&mut digits);
-    digits
-}
-
 #[inline]
 pub fn write_etag(version: Stamp, out: &mut Vec<u8>) {
     out.push(b'"');
-    out.extend_from_slice(&etag_digits(version));
+    out.extend_from_slice(&version.etag_digits());
     out.push(b'"');
-}
-
-pub fn etag(version: Stamp) -> String {
-    let mut text = Vec::with_capacity(38);
-    write_etag(version, &mut text);
-    String::from_utf8(text).expect("an etag is ASCII")
 }

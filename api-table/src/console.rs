@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use orrery_core::{Container, Item, Reader};
-use orrery_net::Peer;
 use orrery_net::language::{BoxFuture, Language, Page, Statement, json_text};
+use orrery_net::{Api, Peer};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -64,9 +64,7 @@ impl Language for TableAdapter {
 
 impl TableAdapter {
     fn endpoint(&self) -> Endpoint<'_> {
-        let scheme = if self.context.prefers_tls { "https" } else { "http" };
-        let url = format!("{scheme}://{}", self.context.address(orrery_net::Api::Table));
-        Endpoint { url, account: self.context.account.name() }
+        Endpoint { url: self.context.url(Api::Table), account: self.context.account.name() }
     }
 }
 

@@ -45,18 +45,13 @@ impl Adapter for TableAdapter {
     }
 
     fn invitation(&self) -> io::Result<Invitation> {
-        let Context { account, prefers_tls, .. } = &*self.context;
-        let scheme = if *prefers_tls { "https" } else { "http" };
-        let primary = account.key();
-        let (name, key, address) = (account.name(), primary.text(), self.context.address(Self::API));
+        let (account, url) = (&self.context.account, self.context.url(Api::Table));
+        let (name, key, scheme) = (account.name(), account.key(), url.split(':').next().unwrap_or_default());
         let ready = format!(
-            "DefaultEndpointsProtocol={scheme};AccountName={name};AccountKey={key};TableEndpoint={scheme}://{address}/;"
+            "DefaultEndpointsProtocol={scheme};AccountName={name};AccountKey={};TableEndpoint={url}/;",
+            key.text()
         );
         Ok(Invitation { hint: ready.clone(), ready })
-    }
-
-    fn language(self: Arc<Self>) -> Option<Arc<dyn orrery_net::language::Language>> {
-        Some(self)
     }
 
     async fn serve(self: Arc<Self>, connection: Connection) -> io::Result<()> {

@@ -33,6 +33,18 @@ impl Stamp {
     pub fn time(self) -> Instant {
         Instant::from_ticks(self.micros() * 10)
     }
+
+    /// As the `_etag` of a version: in the shape of a GUID, as Azure's are, and without its quotes.
+    #[inline]
+    pub fn etag_digits(self) -> [u8; 36] {
+        let mut digits = [0; 36];
+        uuid::Uuid::from_u64_pair(0, self.0).hyphenated().encode_lower(&mut digits);
+        digits
+    }
+
+    pub fn etag(self) -> String {
+        format!("\"{}\"", String::from_utf8_lossy(&self.etag_digits()))
+    }
 }
 
 /// One gateway's source of time. It follows the system clock, and never goes back.

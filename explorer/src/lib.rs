@@ -29,9 +29,8 @@ pub struct Explorer {
 
 /// The key is in the fragment, which a browser sends to no server.
 pub fn sign_in_url(context: &Context) -> String {
-    let scheme = if context.prefers_tls { "https" } else { "http" };
     let key = utf8_percent_encode(context.account.key().text(), NON_ALPHANUMERIC).to_string();
-    format!("{scheme}://{}/_explorer/#key={key}", context.address(Api::Sql))
+    format!("{}/_explorer/#key={key}", context.url(Api::Sql))
 }
 
 impl Explorer {

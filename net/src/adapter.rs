@@ -4,7 +4,7 @@ use std::{fmt, io, str::FromStr, sync::Arc};
 
 use orrery_core::RuleCompiler;
 
-use crate::{Connection, Context, language::Language};
+use crate::{Connection, Context};
 
 const TLS_REQUIRED: &str = "HTTP/1.1 403 Forbidden\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n\
     Connect with TLS, or start the server with --allow-plaintext.\n";
@@ -25,11 +25,6 @@ pub trait Adapter: Send + Sync + Sized + 'static {
 
     /// How users connect. Called at start-up, and when the web console shows it.
     fn invitation(&self) -> io::Result<Invitation>;
-
-    /// What gives this API a query tab in the web console.
-    fn language(self: Arc<Self>) -> Option<Arc<dyn Language>> {
-        None
-    }
 
     /// Serves one connection to its end. When the server stops, the stream reads as closed by the client.
     fn serve(self: Arc<Self>, connection: Connection) -> impl Future<Output = io::Result<()>> + Send;

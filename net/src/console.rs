@@ -22,16 +22,12 @@ pub trait Console: Send + Sync {
 pub struct Service {
     pub api: Api,
     pub invitation: Box<dyn Fn() -> io::Result<Invitation> + Send + Sync>,
-    pub language: Option<Arc<dyn Language>>,
+    pub language: Arc<dyn Language>,
 }
 
 impl Service {
-    pub fn of<A: Adapter>(adapter: Arc<A>) -> Service {
-        Service {
-            api: A::API,
-            language: adapter.clone().language(),
-            invitation: Box::new(move || adapter.invitation()),
-        }
+    pub fn of<A: Adapter + Language>(adapter: Arc<A>) -> Service {
+        Service { api: A::API, language: adapter.clone(), invitation: Box::new(move || adapter.invitation()) }
     }
 }
 

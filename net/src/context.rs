@@ -62,6 +62,11 @@ impl Context {
         self.advertised.get(&api).unwrap_or_else(|| &self.listening[&api])
     }
 
+    /// Of an API that speaks HTTP, for connection strings, without a final slash.
+    pub fn url(&self, api: Api) -> String {
+        format!("{}://{}", if self.prefers_tls { "https" } else { "http" }, self.address(api))
+    }
+
     /// Writes a client's settings into the data folder, for its owner's eyes only, and returns the path.
     pub fn write_client_file(&self, name: &str, contents: &str) -> io::Result<PathBuf> {
         let path = self.folder.join(name);

@@ -58,7 +58,7 @@ impl Address {
 
 impl Context {
     /// A region's address for connection strings. An account's only region has the account's own.
-    pub fn address_in(&self, region: &Region, api: Api) -> io::Result<Address> {
+    fn address_in(&self, region: &Region, api: Api) -> io::Result<Address> {
         if self.store.regions().topology().regions.len() == 1 {
             return Ok(self.address(api).clone());
         }

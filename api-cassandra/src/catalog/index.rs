@@ -151,7 +151,7 @@ impl IndexSettings {
     }
 
     /// The search for the nearest vectors is exact and compares them all, so such an index keeps no terms.
-    pub fn is_for_nearest(&self, column_type: &ColumnType) -> bool {
+    fn is_for_nearest(&self, column_type: &ColumnType) -> bool {
         self.class.is_some() && types::is_float_vector(column_type)
     }
 

@@ -105,7 +105,7 @@ impl Options {
     }
 }
 
-pub fn is_throughput(name: &str) -> bool {
+fn is_throughput(name: &str) -> bool {
     name == THROUGHPUT || name == AUTOSCALE
 }
 

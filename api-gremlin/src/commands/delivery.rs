@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use orrery_core::Budget;
 
-use super::connection::Client;
 use super::job::dialect_of;
+use crate::connection::Client;
 use crate::error::{Error, Fault, Result};
 use crate::graph::Graph;
 use crate::language::{Dialect, Held};

@@ -1,9 +1,6 @@
-//! What the server does with a connection and its requests.
+//! What the server does with a request.
 
-mod connection;
-mod delivery;
-mod evaluation;
-mod job;
-mod session;
-
-pub use connection::serve;
+pub mod delivery;
+pub mod evaluation;
+pub mod job;
+pub mod session;

@@ -4,7 +4,7 @@ use std::ops::Bound::{Included, Unbounded};
 use std::rc::Rc;
 
 use orrery_core::graph::{IS_EDGE, LABEL};
-use orrery_core::query::{Condition, Interval, Position, Query, Stream};
+use orrery_core::query::{Comparison, Condition, Interval, Position, Query, Stream};
 use orrery_core::value::{Class, ClassSet, Path, Value};
 use orrery_core::{Container, Item};
 use xxhash_rust::xxh3::xxh3_128;
@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{Access, Graph, Kind, handle_of};
 use crate::error::{Error, Fault, Result};
 use crate::mapping::{self, DEFAULT_LABEL, PROPERTY_VALUE};
-use crate::object::{Comparison, Object, Predicate, Text, TextTest};
+use crate::object::{Object, Predicate, Text, TextTest};
 
 /// The classes that may show in Gremlin as another.
 const FOREIGN: ClassSet = ClassSet::of(&[Class::ObjectId, Class::Tagged]);
@@ -229,7 +229,7 @@ fn intervals(predicate: &Predicate) -> Option<Vec<Interval>> {
     match predicate {
         Predicate::Compare(comparison, value) => Some(vec![interval(*comparison, value)?]),
         Predicate::Within(members) => {
-            members.unfolded().iter().map(|member| interval(Comparison::Eq, member)).collect()
+            members.unfolded().iter().map(|member| interval(Comparison::Equal, member)).collect()
         }
         Predicate::Text(TextTest::StartingWith, prefix, true) => Some(vec![Interval::Prefix(prefix.to_string())]),
         Predicate::Or(parts) => Some(parts.iter().map(intervals).collect::<Option<Vec<_>>>()?.concat()),
@@ -258,7 +258,7 @@ fn interval(comparison: Comparison, value: &Object) -> Option<Interval> {
         {
             (Value::F64(number.next_down()), Value::F64(number.next_up()))
         }
-        (Object::Uuid(_), _) if comparison != Comparison::Eq => return None,
+        (Object::Uuid(_), _) if comparison != Comparison::Equal => return None,
         (Object::DateTime(date), _) => {
             let instant = |millis| Value::Instant(orrery_core::value::Instant::from_millis(millis));
             (instant(date.millis()), instant(date.millis() + 1))
@@ -270,9 +270,10 @@ fn interval(comparison: Comparison, value: &Object) -> Option<Interval> {
         _ => return None,
     };
     Some(match comparison {
-        Comparison::Eq if low == high => Interval::Equal(low),
-        Comparison::Eq => Interval::Range(Included(low), Included(high)),
-        Comparison::Lt | Comparison::Lte => Interval::Range(Unbounded, Included(high)),
-        Comparison::Gt | Comparison::Gte => Interval::Range(Included(low), Unbounded),
+        Comparison::NotEqual => return None,
+        Comparison::Equal if low == high => Interval::Equal(low),
+        Comparison::Equal => Interval::Range(Included(low), Included(high)),
+        Comparison::Less | Comparison::LessOrEqual => Interval::Range(Unbounded, Included(high)),
+        Comparison::Greater | Comparison::GreaterOrEqual => Interval::Range(Included(low), Unbounded),
     })
 }

@@ -78,7 +78,7 @@ pub fn label_of(item: &Item) -> &str {
 pub fn system_property(item: &Item, key: &str) -> Value {
     match key {
         "_ts" => item.version().time().seconds().into(),
-        _ => format!("\"{}\"", uuid::Uuid::from_u64_pair(0, item.version().0)).into(),
+        _ => item.version().etag().into(),
     }
 }
 
@@ -115,7 +115,7 @@ pub fn find_value(kind: Kind, field: ValueRef<'_>, mut accept: impl FnMut(&Objec
 }
 
 /// The id of a vertex property that has none stored.
-pub fn flat_property_id(vertex_id: &str, key: &str) -> Text {
+fn flat_property_id(vertex_id: &str, key: &str) -> Text {
     format_compact!("{vertex_id}|{key}")
 }
 

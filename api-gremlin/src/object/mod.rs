@@ -26,7 +26,7 @@ pub use bytecode::{Bytecode, Instruction, Strategy};
 pub use collection::{Bag, Extent, Map, Nested, Path, Set};
 pub use element::{Direction, EdgeHandle, Element, End, Property, Subgraph};
 pub use metrics::{Metrics, StepMetrics};
-pub use predicate::{Comparison, Predicate, TextTest};
+pub use predicate::{Predicate, TextTest};
 pub use time::DateTime;
 pub use token::{Family, Token};
 

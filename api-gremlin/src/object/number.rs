@@ -13,7 +13,7 @@ use super::{Object, Token};
 use crate::error::{Error, Result};
 
 /// Bounds the time of one operation on big numbers, during which no deadline can be checked.
-pub const MAX_DIGITS: u64 = 10_000;
+const MAX_DIGITS: u64 = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arithmetic {

@@ -1,21 +1,11 @@
 //! `P` and `TextP`.
 
-use std::cmp::Ordering;
-
+use orrery_core::query::Comparison;
 use regex::Regex;
 
 use super::compare::ByValue;
 use super::{Extent, Family, Nested, Object, Set, Text, Token};
 use crate::error::{Error, Result};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Comparison {
-    Eq,
-    Lt,
-    Lte,
-    Gt,
-    Gte,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TextTest {
@@ -67,7 +57,7 @@ impl Predicate {
     }
 
     pub fn eq(value: Object) -> Predicate {
-        Predicate::Compare(Comparison::Eq, value)
+        Predicate::Compare(Comparison::Equal, value)
     }
 
     /// Membership of the values, or of the members of a lone collection.
@@ -86,17 +76,17 @@ impl Predicate {
         let text = |test, operand: &Text| Predicate::Text(test, operand.clone(), !name.starts_with("not"));
         let unfit = || Error::invalid(format!("The predicate {name}() cannot take {}", Object::from(args.to_vec())));
         Ok(match (name, args) {
-            ("eq", [value]) => compare(Eq, value),
-            ("neq", [value]) => compare(Eq, value).negated(),
+            ("eq", [value]) => compare(Equal, value),
+            ("neq", [value]) => compare(Equal, value).negated(),
             // GraphBinary spreads a list operand over the arguments.
             ("eq" | "neq", _) => Predicate::named(name, &[args.to_vec().into()])?,
-            ("lt", [value]) => compare(Lt, value),
-            ("lte", [value]) => compare(Lte, value),
-            ("gt", [value]) => compare(Gt, value),
-            ("gte", [value]) => compare(Gte, value),
-            ("inside", [low, high]) => Predicate::And(vec![compare(Gt, low), compare(Lt, high)]),
-            ("between", [low, high]) => Predicate::And(vec![compare(Gte, low), compare(Lt, high)]),
-            ("outside", [low, high]) => Predicate::Or(vec![compare(Lt, low), compare(Gt, high)]),
+            ("lt", [value]) => compare(Less, value),
+            ("lte", [value]) => compare(LessOrEqual, value),
+            ("gt", [value]) => compare(Greater, value),
+            ("gte", [value]) => compare(GreaterOrEqual, value),
+            ("inside", [low, high]) => Predicate::And(vec![compare(Greater, low), compare(Less, high)]),
+            ("between", [low, high]) => Predicate::And(vec![compare(GreaterOrEqual, low), compare(Less, high)]),
+            ("outside", [low, high]) => Predicate::Or(vec![compare(Less, low), compare(Greater, high)]),
             ("within", _) => Predicate::within(args),
             ("without", _) => Predicate::within(args).negated(),
             ("containing" | "notContaining", [Object::String(part)]) => text(TextTest::Containing, part),
@@ -127,8 +117,8 @@ impl Predicate {
 
     pub fn test(&self, value: &Object) -> bool {
         match self {
-            Predicate::Compare(Comparison::Eq, operand) => value.equals(operand),
-            Predicate::Compare(comparison, operand) => value.compare(operand).is_some_and(|o| comparison.holds(o)),
+            Predicate::Compare(Comparison::Equal, operand) => value.equals(operand),
+            Predicate::Compare(comparison, operand) => value.compare(operand).is_some_and(|o| comparison.accepts(o)),
             Predicate::Within(Object::Set(set)) => set.contains(&ByValue(value)),
             Predicate::Within(Object::Bag(bag)) => bag.contains_key(&ByValue(value)),
             Predicate::Within(other) => other.unfolded().iter().any(|member| member.equals(value)),
@@ -175,18 +165,6 @@ impl Predicate {
 impl From<Predicate> for Object {
     fn from(predicate: Predicate) -> Self {
         Object::Predicate(Nested::shared(predicate.extent(), predicate))
-    }
-}
-
-impl Comparison {
-    pub fn holds(self, ordering: Ordering) -> bool {
-        match self {
-            Comparison::Eq => ordering.is_eq(),
-            Comparison::Lt => ordering.is_lt(),
-            Comparison::Lte => ordering.is_le(),
-            Comparison::Gt => ordering.is_gt(),
-            Comparison::Gte => ordering.is_ge(),
-        }
     }
 }
 

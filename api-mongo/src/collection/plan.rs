@@ -114,9 +114,11 @@ impl Planner<'_> {
             Class::Number | Class::String | Class::Bool | Class::Instant | Class::ObjectId
         );
         (is_ordered_alike && !self.depends_on_collation(value)).then(|| match (comparison, value.bson()) {
-            (Comparison::AtMost, Bson::Date(millis)) if millis < i64::MAX => Interval::Range(Unbounded, before(millis)),
+            (Comparison::LessOrEqual, Bson::Date(millis)) if millis < i64::MAX => {
+                Interval::Range(Unbounded, before(millis))
+            }
             (Comparison::Less, _) => Interval::Range(Unbounded, Excluded(value.clone())),
-            (Comparison::AtMost, _) => Interval::Range(Unbounded, Included(value.clone())),
+            (Comparison::LessOrEqual, _) => Interval::Range(Unbounded, Included(value.clone())),
             (Comparison::Greater, _) => Interval::Range(Excluded(value.clone()), Unbounded),
             _ => Interval::Range(Included(value.clone()), Unbounded),
         })
@@ -202,7 +204,7 @@ fn test_implies(known: &Test, required: &Test, collation: Option<&Collation>) ->
                 value.bson().kind().rank() == other.bson().kind().rank() && !is_nan(value) && !is_nan(other);
             Some(collation.filter(|_| is_comparable)?.compare(value, other))
         };
-        let is_lower = |comparison| matches!(comparison, Comparison::Greater | Comparison::AtLeast);
+        let is_lower = |comparison| matches!(comparison, Comparison::Greater | Comparison::GreaterOrEqual);
         match required {
             _ if matches!(value.bson(), Bson::Null | Bson::MinKey | Bson::MaxKey) => false,
             Test::Exists => true,

@@ -7,7 +7,7 @@ use orrery_core::query::JoinTable;
 use super::{Rows, open_beside, stream};
 use crate::error::{Result, code};
 use crate::language::check::LOOKUP_COST;
-use crate::language::expression::{Comparison, Expr, Frame};
+use crate::language::expression::{Comparison, Expr, Frame, compare};
 use crate::language::plan::{Join, JoinKind, Node};
 use crate::types::{Datum, Row};
 
@@ -91,9 +91,12 @@ impl<'a> Joining<'a> {
                 let mut right = right?;
                 join.right_slots.iter().for_each(|slot| current.row.0[*slot] = std::mem::take(&mut right.0[*slot]));
                 for (left, right) in &join.keys {
-                    if !Comparison::Equal
-                        .apply(&*left.view(&current.row, frame)?, &*right.view(&current.row, frame)?)
-                        .is_true()
+                    if !compare(
+                        Comparison::Equal,
+                        &*left.view(&current.row, frame)?,
+                        &*right.view(&current.row, frame)?,
+                    )
+                    .is_true()
                     {
                         continue 'rows;
                     }

@@ -1,7 +1,5 @@
 //! Tells the core what a scan's conditions imply, and turns the items that it selects into rows.
 
-use std::ops::Bound::{Excluded, Included, Unbounded};
-
 use orrery_core::identity::text_to_id;
 use orrery_core::index::SortField;
 use orrery_core::query::{Condition, Interval, JoinTable, Position, Query};
@@ -176,15 +174,7 @@ fn intervals(table: &Table, bound: &Bound, value: &Datum) -> Option<(Path, Vec<I
         None => value.array(),
         Some(Comparison::Equal) => std::slice::from_ref(value),
         Some(_) if form != Form::Typed || of.is_float() => return None,
-        Some(comparison) => {
-            let range = match comparison {
-                Comparison::Less => Interval::Range(Unbounded, Excluded(stored(value))),
-                Comparison::LessOrEqual => Interval::Range(Unbounded, Included(stored(value))),
-                Comparison::Greater => Interval::Range(Excluded(stored(value)), Unbounded),
-                _ => Interval::Range(Included(stored(value)), Unbounded),
-            };
-            return Some((path, vec![range]));
-        }
+        Some(comparison) => return Some((path, comparison.intervals(stored(value)))),
     };
     let mut values = Vec::new();
     for value in equals.iter().filter_map(Datum::non_null) {

@@ -8,7 +8,7 @@ use regex::Regex;
 
 use super::open;
 use crate::error::{Result, require};
-use crate::language::expression::{Comparison, Expr, Frame, is_among, three_valued};
+use crate::language::expression::{Comparison, Expr, Frame, compare, is_among, three_valued};
 use crate::language::plan::{Subquery, SubqueryKind};
 use crate::types::Datum;
 
@@ -43,7 +43,7 @@ pub fn evaluate(subquery: &Subquery, operands: &[Expr], row: &[Datum], frame: &F
         _ => {
             let (known, nulls) = sorted.split_at(sorted.partition_point(|element| !element.is_null()));
             let ends = [known.first(), known.last(), nulls.first()].into_iter().flatten();
-            three_valued(is_any, ends.map(|element| Ok(comparison.apply(&value, element))))?
+            three_valued(is_any, ends.map(|element| Ok(compare(comparison, &value, element))))?
         }
     })
 }

@@ -1,10 +1,10 @@
 //! Checked expressions, and their values.
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
 use std::sync::Arc;
 
 use orrery_core::Reader;
+pub use orrery_core::query::Comparison;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
@@ -111,48 +111,9 @@ pub enum Operation {
     Subquery(Arc<Subquery>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Comparison {
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
-}
-
-impl Comparison {
-    #[inline]
-    pub fn accepts(self, order: Ordering) -> bool {
-        match self {
-            Comparison::Equal => order.is_eq(),
-            Comparison::NotEqual => order.is_ne(),
-            Comparison::Less => order.is_lt(),
-            Comparison::LessOrEqual => order.is_le(),
-            Comparison::Greater => order.is_gt(),
-            Comparison::GreaterOrEqual => order.is_ge(),
-        }
-    }
-
-    /// With its sides exchanged.
-    pub fn mirrored(self) -> Comparison {
-        match self {
-            Comparison::Less => Comparison::Greater,
-            Comparison::LessOrEqual => Comparison::GreaterOrEqual,
-            Comparison::Greater => Comparison::Less,
-            Comparison::GreaterOrEqual => Comparison::LessOrEqual,
-            symmetric => symmetric,
-        }
-    }
-
-    pub fn symbol(self) -> &'static str {
-        ["=", "<>", "<", "<=", ">", ">="][self as usize]
-    }
-
-    #[inline]
-    pub fn apply(self, left: &Datum, right: &Datum) -> Datum {
-        if left.is_null() || right.is_null() { Datum::Null } else { self.accepts(left.compare(right)).into() }
-    }
+#[inline]
+pub fn compare(comparison: Comparison, left: &Datum, right: &Datum) -> Datum {
+    if left.is_null() || right.is_null() { Datum::Null } else { comparison.accepts(left.compare(right)).into() }
 }
 
 /// OR of the values if `decisive` is true, and AND if it is false.
@@ -242,7 +203,7 @@ impl Operation {
         let operand = |at: usize| operands[at].view(row, frame);
         let mut values = operands.iter().map(|operand| operand.evaluate(row, frame));
         Ok(match self {
-            Operation::Compare(comparison) => comparison.apply(&*operand(0)?, &*operand(1)?),
+            Operation::Compare(comparison) => compare(*comparison, &*operand(0)?, &*operand(1)?),
             Operation::And => three_valued(false, values)?,
             Operation::Or => three_valued(true, values)?,
             Operation::Call(invocation) => {
@@ -252,7 +213,7 @@ impl Operation {
             Operation::Modify(modifier, coercion) => cast::modify(operand(0)?.into_owned(), *modifier, *coercion)?,
             Operation::Quantified { comparison, is_any } => match (&*operand(0)?, &*operand(1)?) {
                 (value, Datum::Array(elements)) => {
-                    three_valued(*is_any, elements.iter().map(|element| Ok(comparison.apply(value, element))))?
+                    three_valued(*is_any, elements.iter().map(|element| Ok(compare(*comparison, value, element))))?
                 }
                 _ => Datum::Null,
             },
@@ -272,7 +233,7 @@ impl Operation {
                 let wanted = if *has_operand { operand(0)? } else { Cow::Owned(true.into()) };
                 let (branches, otherwise) = operands[usize::from(*has_operand)..].as_chunks();
                 for [when, then] in branches {
-                    if Comparison::Equal.apply(&wanted, &*when.view(row, frame)?).is_true() {
+                    if compare(Comparison::Equal, &wanted, &*when.view(row, frame)?).is_true() {
                         return then.evaluate(row, frame);
                     }
                 }

@@ -14,7 +14,7 @@ use super::documents::Target;
 use crate::collection::{PartitionKey, key_mismatch};
 use crate::error::{Error, Result};
 use crate::items::{Action, ItemName, Operation, Patch};
-use crate::mapping::{Document, MAX_ITEM_BYTES, etag, read_body};
+use crate::mapping::{Document, MAX_ITEM_BYTES, read_body};
 use crate::wire::Reply;
 use crate::wire::hybrid_row::{self, OperationRow, ResultRow};
 
@@ -166,7 +166,7 @@ fn perform(
         }),
         Ok(outcome) => Ok(ResultRow {
             status: outcome.status.as_u16(),
-            etag: (outcome.status != StatusCode::NO_CONTENT).then(|| etag(outcome.item.version())),
+            etag: (outcome.status != StatusCode::NO_CONTENT).then(|| outcome.item.version().etag()),
             body: (wants_body && outcome.shows_item())
                 .then(|| Document::of(&outcome.item, &target.collection.home).to_json()),
             ..ResultRow::default()

@@ -14,7 +14,6 @@ use super::feeds::feed;
 use super::{Call, find_container, find_database};
 use crate::collection::Collection;
 use crate::error::{Error, Result};
-use crate::mapping::etag;
 use crate::query::Page;
 use crate::resources::definition::Definition;
 use crate::resources::{Json, Properties, offers, read_properties, with_system_properties};
@@ -117,7 +116,7 @@ async fn replace(call: &Call<'_>) -> Result<Reply> {
     let (name, properties) = read_properties(call.body)?;
     let replacement = call.store.alter_without_waiting(&call.budget, |catalog| {
         let current = find_container(catalog, &call.link)?.clone();
-        call.options.check_etag(&etag(current.version))?;
+        call.options.check_etag(&current.version.etag())?;
         if name != current.name {
             return Err(Error::bad_request("A container's id cannot be changed."));
         }
@@ -131,7 +130,7 @@ async fn replace(call: &Call<'_>) -> Result<Reply> {
 async fn delete(call: &Call<'_>) -> Result<Reply> {
     let deletion = call.store.alter(&call.budget, |catalog| {
         let container = find_container(catalog, &call.link)?.clone();
-        call.options.check_etag(&etag(container.version))?;
+        call.options.check_etag(&container.version.etag())?;
         catalog.drop_container(&container)?;
         Ok::<_, Error>(container)
     });

@@ -6,7 +6,6 @@ use orrery_net::http::{Method, StatusCode};
 
 use super::{Call, find_database};
 use crate::error::{Error, Result};
-use crate::mapping::etag;
 use crate::resources::{Properties, offers, read_properties, with_system_properties};
 use crate::wire::{Kind, Reply, Rid};
 
@@ -45,7 +44,7 @@ async fn create(call: &Call<'_>) -> Result<Reply> {
 async fn delete(call: &Call<'_>) -> Result<Reply> {
     let deletion = call.store.alter(&call.budget, |catalog| {
         let database = find_database(catalog, &call.link)?.clone();
-        call.options.check_etag(&etag(database.version))?;
+        call.options.check_etag(&database.version.etag())?;
         catalog.drop_database(&database.name)?;
         Ok(Reply::empty(StatusCode::NO_CONTENT))
     });

@@ -13,7 +13,7 @@ pub use patch::Patch;
 
 use crate::collection::{Collection, Extent, PartitionKey, key_mismatch};
 use crate::error::{Error, Result};
-use crate::mapping::{self, etag};
+use crate::mapping;
 use crate::resources::definition::invalid_ttl;
 use crate::wire::{Link, Rid, etag_matches};
 
@@ -95,7 +95,7 @@ impl Operation<'_> {
 
     pub fn read(&self, reader: &Reader, collection: &Collection, name: ItemName<'_>) -> Result<Outcome> {
         let item = self.find(reader, collection, name)?;
-        let is_known = self.if_none_match.is_some_and(|known| etag_matches(known, &etag(item.version())));
+        let is_known = self.if_none_match.is_some_and(|known| etag_matches(known, &item.version().etag()));
         Ok(Outcome { status: if is_known { StatusCode::NOT_MODIFIED } else { StatusCode::OK }, item })
     }
 
@@ -122,7 +122,7 @@ impl Operation<'_> {
     }
 
     fn check_version(&self, item: &Item) -> Result<()> {
-        let matches = |wanted| etag_matches(wanted, &etag(item.version()));
+        let matches = |wanted| etag_matches(wanted, &item.version().etag());
         let holds = self.if_match.is_none_or(matches) && !self.if_none_match.is_some_and(matches);
         if holds { Ok(()) } else { Err(Error::precondition_failed()) }
     }

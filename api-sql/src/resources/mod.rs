@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 pub use serde_json::Value as Json;
 
 use crate::error::{Error, Result};
-use crate::mapping::{check_resource_name, etag};
+use crate::mapping::check_resource_name;
 use crate::wire::Rid;
 
 pub type Properties = serde_json::Map<String, Json>;
@@ -39,7 +39,7 @@ pub fn with_system_properties(
     version: Stamp,
     feeds: &[&str],
 ) -> Properties {
-    let system = [("_rid", rid.to_string()), ("_self", link), ("_etag", etag(version))];
+    let system = [("_rid", rid.to_string()), ("_self", link), ("_etag", version.etag())];
     properties.extend(system.map(|(name, value)| (name.into(), value.into())));
     properties.extend(feeds.iter().map(|feed| (format!("_{feed}"), format!("{feed}/").into())));
     properties.insert("_ts".into(), version.time().seconds().into());

@@ -23,7 +23,7 @@ impl Filter {
             Self::Any(terms) => terms.iter().any(|term| term.matches(properties)),
             Self::Not(filter) => !filter.matches(properties),
             Self::Compare { property, comparison, literal } => {
-                properties.get(property).is_some_and(|value| comparison.holds(value.view(), literal.view()))
+                properties.get(property).is_some_and(|value| holds(*comparison, value.view(), literal.view()))
                     && (matches!(comparison, Comparison::Equal | Comparison::NotEqual)
                         || properties.has_order(property, literal))
             }
@@ -31,30 +31,23 @@ impl Filter {
     }
 }
 
-impl Comparison {
-    pub(super) fn holds(self, left: ValueRef<'_>, right: ValueRef<'_>) -> bool {
-        let order = match (left, right) {
-            (ValueRef::String(left), ValueRef::String(right)) => left.cmp(right),
-            (ValueRef::Bool(left), ValueRef::Bool(right)) => left.cmp(&right),
-            (ValueRef::Instant(left), ValueRef::Instant(right)) => left.cmp(&right),
-            (ValueRef::Uuid(left), ValueRef::Uuid(right)) => left.cmp(&right),
-            (ValueRef::Bytes(left), ValueRef::Bytes(right)) => left.cmp(right),
-            _ => match compare_numbers(left, right) {
-                // The core orders NaN below every number. No literal is NaN, so here it only differs from them.
-                Some(Ordering::Less) if left.as_f64().is_some_and(f64::is_nan) => return self == Self::NotEqual,
-                Some(order) => order,
-                None => return false,
-            },
-        };
-        match self {
-            Self::Equal => order.is_eq(),
-            Self::NotEqual => order.is_ne(),
-            Self::Less => order.is_lt(),
-            Self::LessOrEqual => order.is_le(),
-            Self::Greater => order.is_gt(),
-            Self::GreaterOrEqual => order.is_ge(),
-        }
-    }
+pub(super) fn holds(comparison: Comparison, left: ValueRef<'_>, right: ValueRef<'_>) -> bool {
+    let order = match (left, right) {
+        (ValueRef::String(left), ValueRef::String(right)) => left.cmp(right),
+        (ValueRef::Bool(left), ValueRef::Bool(right)) => left.cmp(&right),
+        (ValueRef::Instant(left), ValueRef::Instant(right)) => left.cmp(&right),
+        (ValueRef::Uuid(left), ValueRef::Uuid(right)) => left.cmp(&right),
+        (ValueRef::Bytes(left), ValueRef::Bytes(right)) => left.cmp(right),
+        _ => match compare_numbers(left, right) {
+            // The core orders NaN below every number. No literal is NaN, so here it only differs from them.
+            Some(Ordering::Less) if left.as_f64().is_some_and(f64::is_nan) => {
+                return comparison == Comparison::NotEqual;
+            }
+            Some(order) => order,
+            None => return false,
+        },
+    };
+    comparison.accepts(order)
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ mod evaluate;
 mod parse;
 mod plan;
 
+pub use orrery_core::query::Comparison;
 use orrery_core::value::Value;
 
 pub use evaluate::Properties;
@@ -23,16 +24,6 @@ pub enum Filter {
         comparison: Comparison,
         literal: Value,
     },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Comparison {
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
 }
 
 impl Filter {
@@ -54,18 +45,5 @@ impl Filter {
             }
         }
         if flat.len() == 1 { flat.remove(0) } else { Self::All(flat) }
-    }
-}
-
-impl Comparison {
-    /// The comparison that holds when the two sides change places.
-    fn mirrored(self) -> Self {
-        match self {
-            Self::Equal | Self::NotEqual => self,
-            Self::Less => Self::Greater,
-            Self::LessOrEqual => Self::GreaterOrEqual,
-            Self::Greater => Self::Less,
-            Self::GreaterOrEqual => Self::LessOrEqual,
-        }
     }
 }

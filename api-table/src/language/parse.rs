@@ -9,6 +9,7 @@
 
 use orrery_core::value::Value;
 
+use super::evaluate::holds;
 use super::{Comparison, Filter};
 use crate::edm;
 use crate::error::{Code, Error, Result};
@@ -108,7 +109,7 @@ impl<'a> Parser<'a> {
                 Ok(Filter::compare(name, comparison.mirrored(), value))
             }
             (Operand::Literal(left), Operand::Literal(right)) => {
-                Ok(Filter::constant(comparison.holds(left.view(), right.view())))
+                Ok(Filter::constant(holds(comparison, left.view(), right.view())))
             }
             (Operand::Property(left), Operand::Property(right)) => {
                 Err(invalid(&format!("it compares the properties {left} and {right}; put text in single quotes")))

@@ -1,12 +1,11 @@
 //! From a filter to the core's query, whose condition holds for every entity that the filter accepts.
 
 use std::collections::BTreeMap;
-use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use orrery_core::Container;
 use orrery_core::identity::text_to_id;
-use orrery_core::query::{Condition, Interval, Query};
-use orrery_core::value::{Class, ClassSet, Path, Value};
+use orrery_core::query::{Condition, Query};
+use orrery_core::value::{Class, ClassSet, Path};
 
 use super::{Comparison, Filter};
 use crate::mapping::keys::{PartitionValues, may_be_escaped};
@@ -46,7 +45,7 @@ fn conjunction(table: &Container, terms: &[Filter]) -> Condition {
             (ROW_KEY, Some(text)) => conditions.push(on_key(Path::id(), *comparison, text)),
             _ => {
                 if let Some(field) = mapping::stored_name(table, property) {
-                    by_field.entry(field).or_default().push(intervals(*comparison, literal.clone()));
+                    by_field.entry(field).or_default().push(comparison.intervals(literal.clone()));
                 }
             }
         }
@@ -76,19 +75,6 @@ fn on_key(path: Path, comparison: Comparison, text: &str) -> Condition {
         Comparison::NotEqual => Condition::Always,
         // Among the strings that start with the escape character, the shown order is not the stored one.
         _ if may_be_escaped(text) => Condition::Always,
-        _ => Condition::Within(path, intervals(comparison, text.into())),
-    }
-}
-
-fn intervals(comparison: Comparison, literal: Value) -> Vec<Interval> {
-    let below = |value| Interval::Range(Unbounded, Excluded(value));
-    let above = |value| Interval::Range(Excluded(value), Unbounded);
-    match comparison {
-        Comparison::Equal => vec![Interval::Equal(literal)],
-        Comparison::NotEqual => vec![below(literal.clone()), above(literal)],
-        Comparison::Less => vec![below(literal)],
-        Comparison::LessOrEqual => vec![Interval::Range(Unbounded, Included(literal))],
-        Comparison::Greater => vec![above(literal)],
-        Comparison::GreaterOrEqual => vec![Interval::Range(Included(literal), Unbounded)],
+        _ => Condition::Within(path, comparison.intervals(text.into())),
     }
 }

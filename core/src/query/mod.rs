@@ -12,6 +12,7 @@
 mod access;
 mod candidates;
 mod columns;
+mod comparison;
 mod condition;
 mod group;
 mod plan;
@@ -20,6 +21,7 @@ mod sort;
 mod stream;
 
 pub(crate) use columns::Columns;
+pub use comparison::Comparison;
 pub use condition::{Condition, Interval};
 pub use group::JoinTable;
 pub use position::Position;

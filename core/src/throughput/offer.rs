@@ -138,7 +138,7 @@ impl Container {
 }
 
 impl Database {
-    pub fn sharing_containers(&self) -> impl Iterator<Item = &Arc<Container>> {
+    fn sharing_containers(&self) -> impl Iterator<Item = &Arc<Container>> {
         self.containers().filter(|container| container.shares_throughput)
     }
 }

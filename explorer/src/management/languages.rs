@@ -139,7 +139,7 @@ fn raw(text: String) -> Result<Box<RawValue>> {
 
 impl Call<'_> {
     fn languages(&self) -> Vec<(Api, Arc<dyn Language>)> {
-        self.services.read().iter().filter_map(|service| Some((service.api, service.language.clone()?))).collect()
+        self.services.read().iter().map(|service| (service.api, service.language.clone())).collect()
     }
 
     fn language(&self, wanted: Api) -> Result<Arc<dyn Language>> {

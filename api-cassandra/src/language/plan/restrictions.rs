@@ -52,7 +52,7 @@ impl Purpose {
     }
 }
 
-pub fn needs_filtering() -> Error {
+fn needs_filtering() -> Error {
     invalid!(
         "Cannot execute this query as it might involve data filtering and thus may have unpredictable performance. \
          If you want to execute this query despite the performance unpredictability, use ALLOW FILTERING"

@@ -4,8 +4,7 @@ mod matching;
 mod parse;
 mod schema;
 
-use std::cmp::Ordering;
-
+pub use orrery_core::query::Comparison;
 use orrery_core::value::{Record, Value};
 pub use parse::is_operator_object;
 
@@ -126,39 +125,6 @@ impl Test {
         match values.len() {
             1 if regexes.is_empty() => Test::Compare(Comparison::Equal, values.remove(0)),
             _ => Test::In(values, regexes),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Comparison {
-    Equal,
-    Less,
-    AtMost,
-    Greater,
-    AtLeast,
-}
-
-impl Comparison {
-    pub fn from_operator(name: &str) -> Option<Comparison> {
-        Some(match name {
-            "$eq" => Comparison::Equal,
-            "$lt" => Comparison::Less,
-            "$lte" => Comparison::AtMost,
-            "$gt" => Comparison::Greater,
-            "$gte" => Comparison::AtLeast,
-            _ => return None,
-        })
-    }
-
-    #[inline]
-    pub fn accepts(self, order: Ordering) -> bool {
-        match self {
-            Comparison::Equal => order.is_eq(),
-            Comparison::Less => order.is_lt(),
-            Comparison::AtMost => order.is_le(),
-            Comparison::Greater => order.is_gt(),
-            Comparison::AtLeast => order.is_ge(),
         }
     }
 }

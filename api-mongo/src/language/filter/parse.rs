@@ -170,7 +170,10 @@ impl<'a> Parser<'a> {
                 bail!(BadValue, "Can't have a regex as the argument to {name}")
             }
             ("$ne", _) => not(compare(Comparison::Equal, value)?),
-            _ if let Some(comparison) = Comparison::from_operator(name) => compare(comparison, value)?,
+            ("$lt", _) => compare(Comparison::Less, value)?,
+            ("$lte", _) => compare(Comparison::LessOrEqual, value)?,
+            ("$gt", _) => compare(Comparison::Greater, value)?,
+            ("$gte", _) => compare(Comparison::GreaterOrEqual, value)?,
             ("$in", Value::Sequence(values)) => self.one_of(values)?,
             ("$nin", Value::Sequence(values)) => not(self.one_of(values)?),
             ("$all", Value::Sequence(values)) => self.all_of(values)?,

@@ -33,7 +33,7 @@ pub fn comparison_type(comparison: Comparison, left: Type, right: Type) -> Resul
         }
         _ if is_implicit(left, right) => right,
         _ if is_implicit(right, left) => left,
-        _ => return Err(functions::no_such(comparison.symbol(), &[left, right])),
+        _ => return Err(functions::no_such(["=", "<>", "<", "<=", ">", ">="][comparison as usize], &[left, right])),
     })
 }
 

@@ -9,11 +9,11 @@ use foldhash::HashMap;
 use orrery_net::{Connection, Context, Peer};
 use tokio::sync::{Semaphore, mpsc};
 
-use super::delivery::Delivery;
-use super::evaluation;
-use super::job::Job;
-use super::session::{self, Turn};
 use crate::auth::{self, User};
+use crate::commands::delivery::Delivery;
+use crate::commands::evaluation;
+use crate::commands::job::Job;
+use crate::commands::session::{self, Turn};
 use crate::error::{Error, Fault, Result};
 use crate::object::Text;
 use crate::wire::{self, Cost, Driver, Envelope, Inbox, MAX_MESSAGE_BYTES, Outbox, Responder};
@@ -32,7 +32,7 @@ const IDLE_BEFORE_SIGN_IN: Duration = Duration::from_secs(60 * 60);
 const GRACE: Duration = Duration::from_secs(2);
 
 /// What the requests of one signed-in connection share.
-pub(super) struct Client {
+pub struct Client {
     pub context: Arc<Context>,
     pub peer: Arc<Peer>,
     pub user: User,
