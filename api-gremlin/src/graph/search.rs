@@ -66,7 +66,20 @@ impl Graph<'_> {
         if self.is_inline && self.is_long(search)? {
             return Err(Error::new(Fault::NeedsThread, "The search is too long to run inline"));
         }
-        let conditions = search.tests.iter().map(|test| self.condition(search.kind, test));
+        let names_a_value = search.tests.iter().any(|test| {
+            test.subject != Subject::Label && matches!(test.predicate, Predicate::Compare(Comparison::Equal, _))
+        });
+        let conditions = search.tests.iter().map(|test| match self.condition(search.kind, test) {
+            // The core tries ranges after points, and a value that one element has makes trying the label needless.
+            Condition::Within(ref path, ref intervals)
+                if names_a_value
+                    && test.subject == Subject::Label
+                    && let [Interval::Equal(label)] = &intervals[..] =>
+            {
+                Condition::range(path.clone(), Included(label.clone()), Included(label.clone()))
+            }
+            condition => condition,
+        });
         let keys = search.keys.as_ref().filter(|_| matches!(self.access, Access::Read(_)) && !self.is_tabular());
         let fields =
             keys.map(|keys| keys.iter().map(|key| mapping::field_of(key).into_owned()).chain([LABEL.into()]).collect());

@@ -5,7 +5,7 @@ use crate::error::{Error, Result};
 use crate::language::Dialect;
 use crate::language::plan::{Builder, Step};
 use crate::language::traversal::{By, Context, operators};
-use crate::object::{Family, Map, Object, Text, Token};
+use crate::object::{Family, Map, Object, Property, Text, Token};
 
 /// The key of `WithOptions.tokens`. Its value is true, or a mask of the bits below.
 pub const TOKENS_OPTION: &str = "~tinkerpop.valueMap.tokens";
@@ -81,14 +81,19 @@ pub fn value_map(builder: &mut Builder, step: &Step) -> Built {
     let (mut by, keeps_properties) = (builder.only_by(step)?, step.is("propertyMap"));
     operators::map(move |traverser, cx| {
         let element = &traverser.object;
-        let mut grouped = indexmap::IndexMap::<Text, Vec<Object>, foldhash::fast::RandomState>::default();
-        for property in cx.properties(element, &keys)? {
-            let values = grouped.entry(property.key.clone()).or_default();
-            values.push(if keeps_properties { property.into() } else { property.value });
-        }
-        let mut map = token_map(element, mask, cx)?;
-        for (key, mut values) in grouped {
-            let value = if matches!(element, Object::Vertex(_)) { values.into() } else { values.pop().into() };
+        let (properties, mut map) = (cx.properties(element, &keys)?, token_map(element, mask, cx)?);
+        map.reserve(properties.len());
+        let shown = |property: Property| if keeps_properties { property.into() } else { property.value };
+        let mut properties = properties.into_iter().peekable();
+        while let Some(first) = properties.next() {
+            let key = first.key.clone();
+            let mut value = shown(first);
+            // The values of one key follow each other.
+            if matches!(element, Object::Vertex(_)) {
+                let mut values = vec![value];
+                values.extend(std::iter::from_fn(|| properties.next_if(|next| next.key == key)).map(shown));
+                value = values.into();
+            }
             map.extend(by.of_object(&value, cx)?.map(|value| (key.into(), value)));
         }
         Ok(Some(map.into()))
