@@ -147,6 +147,8 @@ struct Trial {
     case: Case,
     servers: Vec<Server>,
     data: Vec<Data>,
+    /// A server may read it after it has opened its port.
+    _certificate: Option<Certificate>,
 }
 
 impl Trial {
@@ -174,7 +176,7 @@ impl Trial {
         for server in &mut servers {
             server.tls = certificate.as_ref().map(|certificate| certificate.connector.clone());
         }
-        Ok(Trial { case: *case, servers, data })
+        Ok(Trial { case: *case, servers, data, _certificate: certificate })
     }
 
     async fn load<A: Api>(&self, bench: &Bench, row: Option<Row>) -> Result<()> {
