@@ -188,7 +188,11 @@ impl Server {
     /// With that of its children, since PostgreSQL has a process for each connection.
     pub fn cpu_time(&self) -> Result<Duration> {
         let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid())).unwrap_or_default();
-        let theirs = children.split_whitespace().filter_map(|child| cpu_time(child.parse().ok()?).ok());
+        // In nanoseconds: the clock's ticks would lose most of what each of many short-lived processes used.
+        let theirs = children.split_whitespace().filter_map(|child| {
+            let times = fs::read_to_string(format!("/proc/{child}/schedstat")).ok()?;
+            times.split(' ').next()?.parse().ok().map(Duration::from_nanos)
+        });
         Ok(cpu_time(self.pid())? + theirs.sum::<Duration>())
     }
 

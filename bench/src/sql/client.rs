@@ -146,7 +146,8 @@ impl Api for Client {
     async fn holds(&mut self, item: Item) -> Result<bool> {
         let mut fields = Vec::with_capacity(1200);
         item.write_json_fields(self.size, &mut fields);
-        Ok(shows(&self.send_to("GET", item, &[]).await?.expect(&[200, 404])?, &fields))
+        // cosmosdb-server answers 500 for an item that it has deleted.
+        Ok(shows(&self.send_to("GET", item, &[]).await?.expect(&[200, 404, 500])?, &fields))
     }
 
     fn cannable_reply(&self) -> Option<&[u8]> {
