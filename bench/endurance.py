@@ -5,21 +5,24 @@ ORRERY_BINARY names the binary. Linux only. The clients are the Python drivers, 
 
 import argparse
 import contextlib
+import math
+import multiprocessing
 import os
 import random
-import re
 import resource
 import socket
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+from pymongo import MongoClient
 from pymongo.collection import Collection
 
 from harness import Server
 from safety.clients import DATABASE, connect, orrery
+from safety.util import memory_bytes
 
 KEYS = 1000
 
@@ -44,17 +47,29 @@ def load(items: Collection, count: int) -> None:
         items.insert_many(map(document, range(start, min(start + 2000, count))))
 
 
-def memory_mb(server: Server) -> int:
-    return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[0]) // 1000
+def memory(server: Server) -> str:
+    now, peak = (memory_bytes(server, kind) / 1e6 for kind in ["VmRSS", "VmHWM"])
+    return f"{now:.0f} MB resident, {peak:.0f} MB at most"
 
 
-def latencies(work: Callable[[], object], seconds: float) -> str:
-    times, until = [], time.perf_counter() + seconds
-    while (start := time.perf_counter()) < until:
+def latencies(work: Callable[[], object], seconds: float, rate: float = math.inf) -> str:
+    times: list[float] = []
+    began = time.perf_counter()
+    while (start := time.perf_counter()) < began + seconds:
         work()
         times.append((time.perf_counter() - start) * 1000)
+        if (pause := began + len(times) / rate - time.perf_counter()) > 0:
+            time.sleep(pause)
     times.sort()
-    return f"p50 {times[len(times) // 2]:.2f} ms, p99 {times[len(times) * 99 // 100]:.2f} ms, max {times[-1]:.0f} ms"
+    p50, p99 = times[len(times) // 2], times[len(times) * 99 // 100]
+    return f"{len(times):,} requests, p50 {p50:.2f} ms, p99 {p99:.2f} ms, max {times[-1]:.0f} ms"
+
+
+def point_reads(uri: str, seconds: float, rate: float) -> str:
+    with MongoClient(uri) as client:
+        items = client[DATABASE].items
+        assert items.find_one({"_id": KEYS - 1})
+        return latencies(lambda: items.find_one({"_id": random.randrange(KEYS)}), seconds, rate)
 
 
 def recovery(options: argparse.Namespace) -> None:
@@ -79,7 +94,9 @@ def recovery(options: argparse.Namespace) -> None:
 
 def neighbours(options: argparse.Namespace) -> None:
     """Point reads beside one heavy query on each API, which is sent again whenever it ends."""
-    with serving() as server, connect(server) as clients, connect(server, apis=["mongo"]) as readers:
+    # The reader is a process of its own, or it would wait for the other clients' turns at Python's lock.
+    reader = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    with serving() as server, connect(server) as clients, reader:
         database, link = clients["mongo"].database, f"dbs/{DATABASE}/colls"
         load(database.items, options.items)
         clients["sql"].create("arrays")
@@ -100,8 +117,8 @@ def neighbours(options: argparse.Namespace) -> None:
             lambda: list(table.query_entities(" or ".join(f"name eq 'x{n}'" for n in range(200)))),
         ]
 
-        def read() -> None:
-            assert readers["mongo"].database.items.find_one({"_id": random.randrange(KEYS)})
+        def read() -> str:
+            return reader.submit(point_reads, server.ready["mongo"], options.seconds, options.rate).result()
 
         def repeat(query: Callable[[], object]) -> None:
             while server.process.poll() is None:
@@ -113,11 +130,11 @@ def neighbours(options: argparse.Namespace) -> None:
                     return
 
         is_over = threading.Event()
-        print(f"alone: {latencies(read, options.seconds)}")
+        print(f"alone: {read()}")
         for query in heavy:
             threading.Thread(target=repeat, args=[query], daemon=True).start()
         time.sleep(0.5)
-        print(f"beside six heavy queries: {latencies(read, options.seconds)}")
+        print(f"beside six heavy queries: {read()}")
         is_over.set()
         start = time.perf_counter()
         print(f"stop: exit code {server.stop()} after {time.perf_counter() - start:.1f} s")
@@ -133,7 +150,7 @@ def crowd(options: argparse.Namespace) -> None:
         def report(name: str) -> None:
             reads = latencies(lambda: database.items.find_one({"_id": random.randrange(KEYS)}), options.seconds / 2)
             writes = latencies(lambda: database.items.insert_one({}), options.seconds / 2)
-            print(f"{name}: reads {reads}; writes {writes}; {memory_mb(server)} MB")
+            print(f"{name}: reads {reads}; writes {writes}; {memory(server)}")
 
         report("alone")
         for number in range(5000):
@@ -150,13 +167,20 @@ def crowd(options: argparse.Namespace) -> None:
 
 
 def soak(options: argparse.Namespace) -> None:
-    """Memory and the longest request under reads, updates, inserts, deletes and queries, with a cursor left open."""
-    with serving("--memory", options.memory) as server, connect(server, apis=["mongo"]) as clients:
+    """Memory and the longest request under paced reads, updates, inserts, deletes and queries.
+
+    A cursor is left open throughout, and each tenth of the run starts a scan or a sort that outgrows the memory.
+    """
+    with (
+        serving("--memory", options.memory) as server,
+        connect(server, apis=["mongo"]) as clients,
+        ThreadPoolExecutor(1) as analyst,
+    ):
         items = clients["mongo"].database.items
         items.create_index("n")
         load(items, options.items)
-        print(f"loaded {options.items:,} items: {memory_mb(server)} MB")
-        forgotten = items.find(batch_size=2)
+        print(f"loaded {options.items:,} items: {memory(server)}", flush=True)
+        forgotten = items.find(batch_size=2, no_cursor_timeout=True)
         next(forgotten)
 
         def rewrite() -> None:
@@ -170,9 +194,13 @@ def soak(options: argparse.Namespace) -> None:
             lambda: list(items.find({"n": random.randrange(1000)}).limit(20)),
             rewrite,
         ]
-        for tenth in range(1, 11):
-            timing = latencies(lambda: random.choice(steps)(), options.seconds / 10)
-            print(f"{options.seconds * tenth / 10:5.0f} s: {memory_mb(server)} MB, {timing}")
+        sort = [{"$limit": 200_000}, {"$sort": {"pad": 1}}, {"$group": {"_id": "$n", "last": {"$last": "$$ROOT"}}}]
+        scan = [{"$group": {"_id": "$pk", "last": {"$max": "$name"}}}]
+        for tenth, pipeline in enumerate([sort, scan, sort, sort, sort] * 2, 1):
+            analysis = analyst.submit(items.aggregate, pipeline)
+            timing = latencies(lambda: random.choices(steps, [12, 4, 3, 1])[0](), options.seconds / 10, options.rate)
+            assert list(analysis.result())
+            print(f"{options.seconds * tenth / 10:5.0f} s: {memory(server)}, {timing}", flush=True)
 
 
 if __name__ == "__main__":
@@ -181,6 +209,7 @@ if __name__ == "__main__":
     parser.add_argument("scenario", choices=scenarios)
     parser.add_argument("--items", type=int, default=100_000, help="of 1 KB each")
     parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--rate", type=float, default=300, help="requests a second, for the soak and neighbours")
     parser.add_argument("--memory", default="512MB", help="for the soak")
     os.environ["NO_PROXY"] = "127.0.0.1"
     arguments = parser.parse_args()

@@ -1,7 +1,9 @@
 """Seeded damage to bytes, text and trees, and valid inputs to start from."""
 
 import ast
-import copy
+import base64
+import functools
+import pickle
 import random
 import re
 from pathlib import Path
@@ -17,6 +19,13 @@ def strings_in_tests(folder, pattern):
     trees = [ast.parse(path.read_text()) for path in sorted((Path(__file__).parents[1] / folder).glob("*.py"))]
     constants = [node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)]
     return [text for text in constants if isinstance(text, str) and len(text) < 2000 and re.match(pattern, text)]
+
+
+tokens_of = functools.lru_cache(10_000)(TOKEN.findall)
+
+
+def copy(tree):
+    return pickle.loads(pickle.dumps(tree))
 
 
 class Mutator(random.Random):
@@ -42,10 +51,21 @@ class Mutator(random.Random):
             )
         return bytes(data[: self.randint(0, len(data))] if self.random() < 0.05 else data)
 
+    def one_of(self, parts):
+        """The parts, with one of them damaged."""
+        damaged = self.randrange(len(parts))
+        return [self.bytes([part]) if at == damaged else part for at, part in enumerate(parts)]
+
+    def base64(self, tokens, alphabet=b"-_"):
+        """Damages what a token stands for, and pads it only if the token was padded."""
+        token = self.choice(tokens)
+        damaged = base64.b64encode(self.bytes([base64.b64decode(token + "==", alphabet)]), alphabet).decode()
+        return damaged if token.endswith("=") else damaged.rstrip("=")
+
     def text(self, seeds):
-        tokens = TOKEN.findall(self.choice(seeds))
+        tokens = list(tokens_of(self.choice(seeds)))
         for _ in self.times():
-            other = TOKEN.findall(self.choice(seeds))
+            other = tokens_of(self.choice(seeds))
             at, start, length = self.randint(0, len(tokens)), self.randint(0, len(other)), self.randint(1, 8)
             literals = [place for place, token in enumerate(tokens) if token[:1].isdigit() or token[:1] in "'\""]
             # Changing a literal keeps the syntax, and so reaches what lies behind the parser.
@@ -66,21 +86,21 @@ class Mutator(random.Random):
         return "".join(tokens)
 
     def tree(self, seeds):
-        tree = copy.deepcopy(self.choice(seeds))
+        tree = copy(self.choice(seeds))
         for _ in self.times():
             if not tree:
                 break
             holder, key = self.choice(list(places(tree)))
             donor, donated = self.choice(list(places([self.choice(seeds)])))
-            holder[key] = self.choice(
-                [
-                    self.choice(EDGE_INTEGERS),
-                    self.choice(EDGE_TEXTS),
-                    self.choice([None, True, 1e308, -0.5, [], {}]),
-                    self.text([holder[key]]) if isinstance(holder[key], str) else [holder[key]],
-                    copy.deepcopy(donor[donated]),
-                ]
-            )
+            match self.randrange(5):
+                case 0:
+                    holder[key] = self.text([holder[key]]) if isinstance(holder[key], str) else [holder[key]]
+                case 1:
+                    holder[key] = copy(donor[donated])
+                case _:
+                    holder[key] = self.choice(
+                        self.choice([EDGE_INTEGERS, EDGE_TEXTS, [None, True, 1e308, -0.5, [], {}]])
+                    )
             if self.random() < 0.1:
                 del holder[key]
         return tree
