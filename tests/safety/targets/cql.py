@@ -67,7 +67,8 @@ def cql_paging_states(server, chance):
         return wire.send(ProtocolHandler.encode_message(message, 1, 4, None, False))
 
     def state_in(reply):
-        return reply[25 : 25 + int.from_bytes(reply[21:25], "big")]
+        rows = reply[reply.index(b"RequestCharge") + 25 :]
+        return rows[16 : 16 + int.from_bytes(rows[12:16], "big")]
 
     def make():
         query = chance.choice(queries)
@@ -75,4 +76,5 @@ def cql_paging_states(server, chance):
 
     with Cql(server, TABLE, *(f"INSERT INTO t (k, c) VALUES ({n % 3}, {n})" for n in range(9))) as wire:
         states = {query: state_in(ask(query)) for query in queries}
+        assert all(ask(*sound)[4] == Cql.RESULT for sound in states.items())
         yield make, lambda request: ask(*request)

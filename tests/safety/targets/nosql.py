@@ -84,7 +84,7 @@ def nosql_headers(server, chance):
 
     query = {"query": "SELECT DISTINCT c.n FROM c ORDER BY c.n"}
     seeds = [
-        PAGED | {"x-ms-session-token": "0:-1#1,1:5#7#1=3#2=4", "x-ms-consistency-level": "Session"},
+        PAGED | {"x-ms-session-token": "0:0#1,1:5#7#1=3#2=4", "x-ms-consistency-level": "Session"},
         PAGED | key("p") | {"x-ms-start-epk": "00", "x-ms-end-epk": "FF", "x-ms-documentdb-partitionkeyrangeid": "0"},
         {"a-im": "Incremental feed", "if-none-match": '"1"', "x-ms-max-item-count": "2"},
         {"a-im": "Full-Fidelity Feed", "if-none-match": "*", "if-modified-since": "Wed, 01 Jan 2020 00:00:00 GMT"},

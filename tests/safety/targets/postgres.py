@@ -22,6 +22,7 @@ def postgres_statements(server, chance):
         line for line in cases if re.match("(?i)(select|with|insert|update|delete|create|alter) (?!.*timeout)", line)
     ]
     with postgres(server) as send:
+        send([(b"Q", line.encode() + b"\0") for line in seeds if re.match(r"\w+ (TABLE|INTO) (people|visits) ", line)])
         yield lambda: [(b"Q", chance.text(seeds).encode() + b"\0") for _ in range(5)], send
 
 
