@@ -33,6 +33,10 @@ pub enum Work {
     IndexEntriesUsed(usize),
     /// Index entries that lead to items. They are free, so that a price never shows how the planner came to its choice.
     IndexEntriesRead(usize),
+    /// Much work whose prices have been added up.
+    Priced {
+        milliunits: u64,
+    },
 }
 
 /// Microsoft's published charges for items of 1, 2, 4 ... 2048 KB.
@@ -59,6 +63,7 @@ impl Work {
             Work::ItemsExamined { count, bytes } => 15 * count as u64 + bytes as u64 / 64,
             Work::IndexEntriesUsed(entries) => entries as u64,
             Work::IndexEntriesRead(_) => 0,
+            Work::Priced { milliunits } => milliunits,
         }
     }
 }

@@ -135,6 +135,10 @@ impl Item {
         &self.bytes
     }
 
+    pub(crate) fn into_bytes(self) -> ByteView {
+        self.bytes
+    }
+
     /// With the log number that an engine gave its commit. The bytes are copied only if they are shared.
     pub fn with_lsn(mut self, lsn: u64) -> Item {
         if self.bytes.get_mut().is_none() {

@@ -52,6 +52,12 @@ def rows(connection, statement, *parameters):
     return connection.execute(statement, parameters or None).fetchall()
 
 
+def load(connection, statement, data, piece=1 << 16):
+    with connection.cursor().copy(statement) as copy:
+        for start in range(0, len(data), piece):
+            copy.write(data[start : start + piece])
+
+
 def refusal(connection, statement, *parameters):
     """What the server says of a statement that must fail."""
     with pytest.raises(psycopg.Error) as caught:

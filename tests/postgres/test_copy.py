@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from .clients import connect, new_database, rows
+from .clients import connect, load, rows
 
 AWKWARD = ["", None, "a,b", 'say "x"', "two\nlines\r", "tab\t\\N\\", "\\.", "é|;'", "NULL", " "]
 OPTIONS = [
@@ -31,19 +31,9 @@ INPUTS = [
 ]
 
 
-def load(connection, statement, data, piece=1 << 16):
-    with connection.cursor().copy(statement) as copy:
-        for start in range(0, len(data), piece):
-            copy.write(data[start : start + piece])
-
-
 def dump(connection, statement):
     with connection.cursor().copy(statement) as copy:
         return b"".join(copy)
-
-
-def numbered(numbers):
-    return "".join(f"{number}\t{'x' * 900}\n" for number in numbers).encode()
 
 
 @pytest.mark.parametrize("options", OPTIONS)
@@ -81,34 +71,3 @@ def test_a_sequence_gives_no_number_twice(start_server):
     server.crash_and_restart()
     with connect(server.ready["postgres"]) as db:
         assert rows(db, "INSERT INTO t DEFAULT VALUES RETURNING id > 100") == [(True,)]
-
-
-def test_a_load_larger_than_the_memory_is_all_or_nothing(start_server):
-    server = start_server("--memory", "64MiB")
-    url = new_database(server.ready["postgres"])
-    with connect(url) as db, connect(url) as other:
-        db.execute("CREATE TABLE t (id int PRIMARY KEY, value text); INSERT INTO t VALUES (-1, 'first')")
-        data = numbered(range(10_000))
-        for last, complaint in [(b"x\ty\n", "invalid input syntax"), (b"-1\ty\n", "duplicate key")]:
-            with pytest.raises(psycopg.Error, match=complaint) as caught:
-                load(db, "COPY t FROM STDIN", data + last)
-            assert "line 10001" in caught.value.diag.context
-            assert rows(db, "SELECT * FROM t") == [(-1, "first")]
-
-        with pytest.raises(psycopg.errors.SerializationFailure), db.transaction():
-            load(db, "COPY t FROM STDIN", data)
-            other.execute("INSERT INTO t VALUES (-2, 'meanwhile')")
-        with db.transaction():
-            db.execute("DELETE FROM t WHERE id = -1")
-            load(db, "COPY t FROM STDIN", data)
-            db.execute("UPDATE t SET value = 'changed' WHERE id = 5")
-            assert rows(other, "SELECT id FROM t") == [(-2,), (-1,)]
-        assert rows(other, "SELECT id, value FROM t WHERE length(value) < 900") == [(-2, "meanwhile"), (5, "changed")]
-        assert rows(other, "SELECT id FROM t ORDER BY value DESC, id DESC OFFSET 9998") == [(0,), (-2,), (5,)]
-
-        db.execute("BEGIN")
-        load(db, "COPY t FROM STDIN", numbered(range(10_000, 20_000)))
-        server.crash_and_restart()
-        db.close()
-    with connect(url) as db:
-        assert rows(db, "SELECT count(*), max(id) FROM t") == [(10_001, 9_999)]

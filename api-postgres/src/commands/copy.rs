@@ -1,15 +1,22 @@
-//! COPY. A small load is one ordinary transaction; a large one goes through [`super::staging`].
+//! COPY. A few rows are ordinary insertions, and many are a [load](orrery_core::load).
 
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use orrery_core::load::{Load, Loading};
 use orrery_core::value::{Encoded, ValueRef};
-use orrery_core::{Budget, Clock, Container};
+use orrery_core::{Budget, Clock, Container, RefusedLoad};
 use pgwire::messages::copy::{CopyDone, CopyInResponse, CopyOutResponse};
+use tokio::task::JoinHandle;
 
-use super::staging::{Batch, Loader, insert_all};
-use super::{Request, Session};
+use super::staging::{Batch, insert_all};
+use super::{Prepared, Request, Session};
+use crate::catalog::Table;
 use crate::error::{Error, Field, Result, bail, error, excerpt, require};
-use crate::execute::write::checked_body;
-use crate::language::check::{CopyFormat, CopyIn};
-use crate::language::expression::Frame;
+use crate::execute::write::{checked_body, refusal, whole_row};
+use crate::language::check::{Command, CopyFormat, CopyIn};
+use crate::language::expression::{Environment, Frame};
 use crate::language::plan::{Node, OutputColumn};
 use crate::types::cast::{self, Coercion};
 use crate::types::{Datum, Modifier, Row, text};
@@ -17,6 +24,10 @@ use crate::wire::copy::{Fields, Lines, write_line};
 use crate::wire::response::{Encoding, Tag, put, put_directly};
 use crate::wire::{Decoder, Link, MAX_MESSAGE_BYTES};
 
+/// A load costs some ten syncs, and empties the cache of items. From this much memory on, it is quicker all the same.
+const LOAD_BYTES: usize = 12 << 20;
+const CHUNK_BYTES: usize = 1 << 20;
+const MAX_THREADS: usize = 6;
 /// An empty table has nothing to copy, so staging soon pays.
 const STAGE_EMPTY_TABLE_BYTES: usize = 4 << 20;
 /// What a transaction holds for each row, beyond two copies of its body.
@@ -60,69 +71,105 @@ impl Session {
         self.check_may_write("COPY FROM")?;
         budget.caller().check_may_write()?;
         let (scene, store, table) = (self.scene(), self.store().clone(), &copy.table);
-        let environment = scene.environment(request.parameters);
-        let mut parser = Parser {
-            copy,
-            frame: Frame::new(&environment),
-            clock: store.clock(),
-            row: Row::nulls(table.columns.len()),
-            scratch: Vec::new(),
+        let environment = scene.environment(&[]);
+        let mut parser = Parser::new(copy, &environment, store.clock());
+        let (mut held, mut memory, stage_at) = (Batch::new(), budget.memory(), self.stage_at(copy, budget).await?);
+        let mut input = Input::start(copy, budget, link).await?;
+        let mut load_at = table.is_native().then(|| LOAD_BYTES.min(budget.memory_limit_bytes() / 4));
+        let rows = loop {
+            let Some(chunk) = input.next(PIECE_BYTES).await? else {
+                self.in_transaction(budget, |transaction| insert_all(transaction, table, &held, &scene)).await?;
+                break input.rows;
+            };
+            parser.each_body(chunk, |number, body| {
+                Ok(memory.grow(body.as_bytes().len() + ROW_OVERHEAD_BYTES).map(|()| held.push((number, body)))?)
+            })?;
+            if load_at.take_if(|bytes| memory.used_bytes() > *bytes).is_some()
+                && let Some(loading) = self.transaction().await?.begin_load(&table.container)?
+            {
+                drop(memory);
+                self.load(request.prepared, loading, held, &mut input).await?;
+                break input.rows;
+            }
+            if load_at.is_none() && memory.used_bytes() > stage_at {
+                drop(memory);
+                self.load_staged(&mut parser, held, &mut input).await?;
+                break input.rows;
+            }
         };
-        let (mut lines, mut rows, mut skips_header) = (Lines::default(), 0, copy.format.has_header);
-        let (mut held, mut memory, mut loader, stage_at) =
-            (Batch::new(), budget.memory(), None::<Loader>, self.stage_at(copy, budget).await?);
-        put(&mut link.out, CopyInResponse::new(0, copy.targets.len() as i16, vec![0; copy.targets.len()]));
-        link.flush().await?;
-        let (mut data, mut is_complete) = (bytes::Bytes::new(), false);
-        while !is_complete {
-            if data.is_empty() {
-                (data, is_complete) = receive(link).await?.map_or((data, true), |more| (more, false));
-            } else {
-                tokio::task::yield_now().await;
-            }
-            lines.push(&data.split_to(data.len().min(PIECE_BYTES)));
-            loop {
-                let next = lines.number + 1;
-                let in_line = |error: Error| error.with(Field::Context, format!("COPY {}, line {next}", table.name()));
-                let Some((line, number)) = lines.next(&copy.format, is_complete).map_err(in_line)? else { break };
-                if std::mem::take(&mut skips_header) {
-                    continue;
-                }
-                let body = parser.body(line, number)?;
-                rows += 1;
-                match &mut loader {
-                    Some(loader) => loader.push(number, body),
-                    None => {
-                        memory.grow(body.as_bytes().len() + ROW_OVERHEAD_BYTES).map(|()| held.push((number, body)))?
-                    }
-                }
-            }
-            if loader.is_none() && memory.used_bytes() > stage_at {
-                let same = |_: &_, item: &orrery_core::Item| Ok(ValueRef::Record(item.body()).encode());
-                let loader =
-                    loader.insert(self.rewrite(table, Container::clone(&table.container), budget, same).await?);
-                for (number, body) in std::mem::take(&mut held) {
-                    loader.push(number, body);
-                    if loader.is_full() {
-                        self.send_batch(loader, budget).await?;
-                    }
-                }
-                memory.shrink(memory.used_bytes());
-            }
-            match &mut loader {
-                Some(loader) if loader.is_full() => self.send_batch(loader, budget).await?,
-                _ => {}
-            }
-        }
-        match loader {
-            Some(loader) => self.finish_loading(loader, budget).await?,
-            None => self.in_transaction(budget, |transaction| insert_all(transaction, table, &held, &scene)).await?,
-        }
         self.block.iter_mut().for_each(|block| block.forget_writes());
         Ok(Tag("COPY", Some(rows)))
     }
 
-    /// How much of a load is held before it is staged. Staging copies the table's rows and fails if others write to it
+    /// Reads the rest of the rows on several threads, and adds all to the transaction as one load.
+    async fn load(
+        &mut self,
+        prepared: &Arc<Prepared>,
+        empty: Loading,
+        held: Batch,
+        input: &mut Input<'_>,
+    ) -> Result<()> {
+        let (scene, store, table) = (self.scene(), self.store().clone(), &input.copy.table);
+        let mut first = empty.another();
+        let start = || {
+            held.into_iter().try_for_each(|(number, body)| push(&mut first, table, number, &body))?;
+            Ok::<_, Error>(first.finish()?)
+        };
+        let mut load = store.blocking(start).await?;
+        // Numbers from a sequence, and the ids of rows without a key, follow the order of the lines.
+        let threads = match prepared.plan.uses_sequences || table.id_columns.is_empty() {
+            true => 1,
+            false => std::thread::available_parallelism().map_or(1, |cores| MAX_THREADS.min(cores.get() + 1)),
+        };
+        let chunk_bytes = CHUNK_BYTES.min(input.budget.memory_limit_bytes() / 32);
+        let mut parts = VecDeque::<JoinHandle<Result<Load>>>::new();
+        loop {
+            let chunk = input.next(chunk_bytes).await?;
+            while let Some(part) = (chunk.is_none() || parts.len() >= threads).then(|| parts.pop_front()).flatten() {
+                let part = part.await.map_err(|_| Error::from(orrery_core::Error::Cancelled))??;
+                store.blocking(|| load.absorb(part)).await?;
+            }
+            let Some(chunk) = chunk else { break };
+            let (prepared, scene, store, mut part) = (prepared.clone(), scene.clone(), store.clone(), empty.another());
+            parts.push_back(tokio::task::spawn_blocking(move || {
+                let Command::CopyIn(copy) = &prepared.plan.command else { unreachable!("only COPY has a load") };
+                Parser::new(copy, &scene.environment(&[]), store.clock())
+                    .each_body(chunk, |number, body| push(&mut part, &copy.table, number, &body))?;
+                Ok(part.finish()?)
+            }));
+        }
+        let transaction = self.transaction().await?;
+        store.blocking(|| transaction.add_load(load)).await.map_err(|RefusedLoad { error, row }| match row {
+            Some((number, item)) => {
+                let error = refusal(error, table, &whole_row(table, item.body()), &scene.environment(&[]));
+                in_line(error, table, number)
+            }
+            None => error.into(),
+        })
+    }
+
+    /// For an engine that takes no loads.
+    async fn load_staged(&mut self, parser: &mut Parser<'_>, held: Batch, input: &mut Input<'_>) -> Result<()> {
+        let (table, budget) = (&input.copy.table, input.budget);
+        let same = |_: &_, item: &orrery_core::Item| Ok(ValueRef::Record(item.body()).encode());
+        let mut loader = self.rewrite(table, Container::clone(&table.container), budget, same).await?;
+        let mut bodies = held;
+        loop {
+            for (number, body) in bodies.drain(..) {
+                loader.push(number, body);
+                if loader.is_full() {
+                    self.send_batch(&mut loader, budget).await?;
+                }
+            }
+            let Some(chunk) = input.next(PIECE_BYTES).await? else { return self.finish_loading(loader, budget).await };
+            parser.each_body(chunk, |number, body| {
+                bodies.push((number, body));
+                Ok(())
+            })?;
+        }
+    }
+
+    /// How much is held before it is staged. Staging copies the table's rows and fails if others write to it
     /// meanwhile, so a table that has any waits for as long as the memory allows.
     async fn stage_at(&self, copy: &CopyIn, budget: &Budget) -> Result<usize> {
         if !copy.table.is_native() || !self.may_stage() {
@@ -134,16 +181,86 @@ impl Session {
     }
 }
 
-/// The next data, or nothing at its end.
-async fn receive(link: &mut Link) -> Result<Option<bytes::Bytes>> {
-    loop {
-        match link.receive(MAX_MESSAGE_BYTES).await? {
-            (b'd', data) => return Ok(Some(data)),
-            (b'c', _) => return Ok(None),
+pub(super) fn in_line(error: Error, table: &Table, number: u64) -> Error {
+    error.with(Field::Context, format!("COPY {}, line {number}", table.name()))
+}
+
+fn push(loading: &mut Loading, table: &Table, number: u64, body: &Encoded) -> Result<()> {
+    loading.push(number, body.record()).map_err(|error| in_line(error.into(), table, number))
+}
+
+/// The client's data.
+struct Input<'a> {
+    copy: &'a CopyIn,
+    budget: &'a Budget,
+    link: &'a mut Link,
+    lines: Lines,
+    /// What is left of the last message.
+    data: Bytes,
+    is_complete: bool,
+    skips_header: bool,
+    rows: u64,
+}
+
+/// Whole lines.
+#[derive(Default)]
+struct Chunk {
+    text: Vec<u8>,
+    /// The length and the number of each.
+    lines: Vec<(usize, u64)>,
+    /// What is wrong with the line after them.
+    fault: Option<Error>,
+}
+
+impl<'a> Input<'a> {
+    async fn start(copy: &'a CopyIn, budget: &'a Budget, link: &'a mut Link) -> Result<Input<'a>> {
+        put(&mut link.out, CopyInResponse::new(0, copy.targets.len() as i16, vec![0; copy.targets.len()]));
+        link.flush().await?;
+        let (lines, data, is_complete, rows) = Default::default();
+        Ok(Input { copy, budget, link, lines, data, is_complete, skips_header: copy.format.has_header, rows })
+    }
+
+    /// About so many bytes, or nothing at the end.
+    async fn next(&mut self, bytes: usize) -> Result<Option<Chunk>> {
+        if self.is_complete {
+            return Ok(None);
+        }
+        tokio::task::yield_now().await;
+        let mut chunk = Chunk { text: Vec::with_capacity(bytes + 2 * PIECE_BYTES), ..Chunk::default() };
+        while !self.is_complete && chunk.text.len() + chunk.lines.len() < bytes {
+            if self.data.is_empty() {
+                self.receive().await?;
+            }
+            self.budget.tick()?;
+            self.lines.push(&self.data.split_to(self.data.len().min(PIECE_BYTES)));
+            chunk.fault = self.take_lines(&mut chunk).err();
+            self.is_complete |= chunk.fault.is_some();
+        }
+        self.rows += chunk.lines.len() as u64;
+        Ok(self.budget.check().map(|()| Some(chunk))?)
+    }
+
+    fn take_lines(&mut self, chunk: &mut Chunk) -> Result<()> {
+        loop {
+            let (next, CopyIn { table, format, .. }) = (self.lines.number + 1, self.copy);
+            let line = self.lines.next(format, self.is_complete).map_err(|error| in_line(error, table, next))?;
+            let Some((line, number)) = line else { return Ok(()) };
+            if !std::mem::take(&mut self.skips_header) {
+                chunk.text.extend_from_slice(line);
+                chunk.lines.push((line.len(), number));
+            }
+        }
+    }
+
+    async fn receive(&mut self) -> Result<()> {
+        match self.link.receive(MAX_MESSAGE_BYTES).await? {
+            (b'd', data) => self.data = data,
+            (b'c', _) => self.is_complete = true,
             (b'f', reason) => bail!(QUERY_CANCELED, "COPY from stdin failed: {}", Decoder(&reason).string()?),
             (b'H' | b'S', _) => {}
             (letter, _) => bail!(PROTOCOL_VIOLATION, "unexpected message type 0x{letter:02X} during COPY from stdin"),
         }
+        Ok(())
     }
 }
 
@@ -155,7 +272,22 @@ struct Parser<'a> {
     scratch: Vec<u8>,
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
+    fn new(copy: &'a CopyIn, environment: &'a Environment<'a>, clock: &'a Clock) -> Parser<'a> {
+        let row = Row::nulls(copy.table.columns.len());
+        Parser { copy, frame: Frame::new(environment), clock, row, scratch: Vec::new() }
+    }
+
+    fn each_body(&mut self, chunk: Chunk, mut visit: impl FnMut(u64, Encoded) -> Result<()>) -> Result<()> {
+        let mut rest = &chunk.text[..];
+        for (length, number) in chunk.lines {
+            let line;
+            (line, rest) = rest.split_at(length);
+            visit(number, self.body(line, number)?)?;
+        }
+        chunk.fault.map_or(Ok(()), Err)
+    }
+
     fn body(&mut self, line: &[u8], number: u64) -> Result<Encoded> {
         let (CopyIn { table, targets, defaults, format }, environment) = (self.copy, self.frame.environment);
         let context = |error: Error, part: &str, text: &[u8]| {

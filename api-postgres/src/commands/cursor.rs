@@ -39,7 +39,7 @@ impl Session {
                 (Request { prepared, parameters, encoding: Encoding::Rows(formats), is_last: false }, Link::default());
             return self.execute(request, &mut link).await.map(|tag| Cursor::Finished(link.out.into(), tag));
         }
-        let budget = self.context.budget(&self.peer);
+        let budget = self.server.context.budget(&self.peer);
         let reader = self.snapshot(&prepared.plan, &budget).await?;
         let (scene, store, (sender, mut requests)) = (self.scene(), self.store().clone(), mpsc::channel(1));
         let (prepared, parameters, formats, cursor) =

@@ -207,7 +207,12 @@ impl Session {
                 Ok(table) => {
                     let mut draft = Draft::of(&table)?;
                     alterations.iter().try_for_each(|alteration| draft.alter(alteration, &schema))?;
-                    self.redefine(&table, draft, budget).await?;
+                    // A row stores no nulls, so such a column changes none.
+                    let adds_nulls = |alteration: &Alteration| matches!(alteration, Alteration::AddColumn(column) if !column.has_default() && !column.is_required);
+                    match self.block.is_none() && alterations.iter().all(adds_nulls) {
+                        true => self.change_layout(&table, draft, budget).await?,
+                        false => self.redefine(&table, draft, budget).await?,
+                    }
                 }
             },
             Define::CreateIndex { index: IndexDeclaration { name: Some(name), .. }, if_absent, .. }
@@ -317,6 +322,19 @@ impl Session {
             Ok::<_, Error>(())
         };
         self.store().alter(budget, |catalog| catalog.alter_container(&table.container, change)).await.map(drop)
+    }
+
+    /// In place, for a definition that the rows fit as they are.
+    async fn change_layout(&self, table: &Table, draft: Draft, budget: &Budget) -> Result<()> {
+        let layout = draft.finish()?.layout;
+        let change = |container: &mut Container| {
+            if Definition::of(container) != Definition::of(&table.container) {
+                return Err(orrery_core::Error::Conflict);
+            }
+            container.layout.clone_from(&layout);
+            Ok(())
+        };
+        Ok(self.store().alter(budget, |catalog| catalog.alter_container(&table.container, change)).await.map(drop)?)
     }
 
     /// Copies the rows into a container with the new definition.

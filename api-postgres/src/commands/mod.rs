@@ -15,9 +15,9 @@ use parking_lot::Mutex;
 use transaction::Block;
 
 use crate::PostgresAdapter;
-use crate::catalog::Schema;
 use crate::catalog::sequence::{Drawn, Sequences};
-use crate::error::{Error, Result, require};
+use crate::catalog::{Schema, Table};
+use crate::error::{Error, Field, Result, code, require};
 use crate::execute::write::{self, Written};
 use crate::language::check::{self, Command, Control, Plan};
 use crate::language::expression::Environment;
@@ -31,9 +31,14 @@ use crate::wire::response::{Encoding, Tag, report};
 /// The budget of the statement that a session is running, through which it can be cancelled.
 pub type Running = Arc<Mutex<Option<Budget>>>;
 
-pub struct Session {
+/// What all sessions share. Each has its own, so that its statements touch no count that other threads do.
+struct Server {
     context: Arc<Context>,
     sequences: Arc<Sequences>,
+}
+
+pub struct Session {
+    server: Arc<Server>,
     peer: Arc<Peer>,
     pub settings: Arc<Settings>,
     /// As the client started with them.
@@ -65,21 +70,21 @@ pub struct Request<'a> {
 pub struct Scene {
     settings: Arc<Settings>,
     schema: Arc<Schema>,
-    sequences: Arc<Sequences>,
+    server: Arc<Server>,
     now: i64,
     is_serializable: bool,
 }
 
 impl Scene {
     pub fn environment<'a>(&'a self, parameters: &'a [Datum]) -> Environment<'a> {
-        let Scene { settings, schema, sequences, now, is_serializable } = self;
+        let Scene { settings, schema, server, now, is_serializable } = self;
         Environment {
             settings,
             schema,
             now: *now,
             parameters,
             reader: None,
-            sequences: Some(sequences),
+            sequences: Some(&server.sequences),
             drawn: None,
             is_serializable: *is_serializable,
             memo: Mutex::default(),
@@ -93,8 +98,7 @@ impl Session {
         let schema = Arc::new(Schema::new(context.store.catalog(), &settings.database, Default::default()));
         let settings = Arc::new(settings);
         Session {
-            context,
-            sequences,
+            server: Arc::new(Server { context, sequences }),
             peer,
             defaults: settings.clone(),
             settings,
@@ -106,14 +110,19 @@ impl Session {
     }
 
     pub fn store(&self) -> &Store {
-        &self.context.store
+        &self.server.context.store
     }
 
-    /// The latest catalog, whichever API changed it last, with this transaction's own changes.
+    /// The latest catalog, whichever API changed it last, with this transaction's own changes. A transaction that keeps
+    /// to one snapshot keeps its catalog too.
     pub fn schema(&mut self) -> &Arc<Schema> {
-        let (catalog, none) = (self.context.store.catalog(), Default::default());
+        let (store, none) = (&self.server.context.store, Default::default());
         let replacements = self.block.as_ref().map_or(&none, |block| &block.changes.replacements);
-        if catalog.account().epoch != self.schema.catalog.account().epoch || *replacements != self.schema.replacements {
+        let kept =
+            self.block.as_ref().filter(|_| self.isolation() != Isolation::ReadCommitted).and_then(Block::catalog);
+        let epoch = kept.map_or_else(|| store.catalog_epoch(), |catalog| catalog.account().epoch);
+        if epoch != self.schema.catalog.account().epoch || *replacements != self.schema.replacements {
+            let catalog = kept.cloned().unwrap_or_else(|| store.catalog());
             self.schema = Arc::new(Schema::new(catalog, &self.settings.database, replacements.clone()));
         }
         &self.schema
@@ -125,7 +134,7 @@ impl Session {
         Scene {
             settings: self.settings.clone(),
             schema: self.schema.clone(),
-            sequences: self.sequences.clone(),
+            server: self.server.clone(),
             now,
             is_serializable,
         }
@@ -154,7 +163,25 @@ impl Session {
         if is_long {
             budget.expect_long();
         }
-        Ok(Arc::new(Prepared { plan: self.store().read(&budget, plan).await?, schema }))
+        let plan = self.store().read(&budget, plan).await.map_err(|error| self.unless_newer(error))?;
+        Ok(Arc::new(Prepared { plan, schema }))
+    }
+
+    /// A table or a column that was made after the transaction's snapshot is a reason to try again, not a mistake.
+    fn unless_newer(&self, error: Error) -> Error {
+        let is_missing = matches!(error.code(), code::UNDEFINED_TABLE | code::UNDEFINED_COLUMN);
+        if !is_missing || self.isolation() == Isolation::ReadCommitted {
+            return error;
+        }
+        let (seen, latest) = (&self.schema.catalog, self.store().catalog());
+        let tables = latest.database(&self.settings.database).into_iter().flat_map(|database| database.containers());
+        let mut changed = tables.filter(|now| seen.container_by_id(now.id).is_none_or(|it| it.version != now.version));
+        let is_named = |name: &str| error.message().contains(&format!("\"{name}\""));
+        let has_it = |table: Table| is_named(table.name()) || table.columns.iter().any(|column| is_named(&column.name));
+        match changed.any(|container| has_it(Table::of(container))) {
+            true => Error::from(orrery_core::Error::Conflict).with(Field::Detail, error.message()),
+            false => error,
+        }
     }
 
     /// Its rows go to the link. After an error the caller must call [`Session::fail`].
@@ -195,7 +222,7 @@ impl Session {
 
     fn start_statement(&mut self) -> Budget {
         let budget = match &self.block {
-            None => self.context.budget(&self.peer),
+            None => self.server.context.budget(&self.peer),
             Some(block) => {
                 block.budget.restart();
                 block.budget.forget_cancellation();
@@ -213,8 +240,8 @@ impl Session {
             // Taking numbers writes to the catalog, before the core has seen the caller.
             budget.caller().check_may_write()?;
         }
-        let (scene, context) = (self.scene(), self.context.clone());
-        let drawn = Drawn::default();
+        let (scene, drawn) = (self.scene(), Drawn::default());
+        let context = &scene.server.context;
         let environment = Environment { drawn: Some(&drawn), ..scene.environment(request.parameters) };
         let run = |transaction: &mut Transaction| {
             drawn.rewind();

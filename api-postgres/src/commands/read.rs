@@ -51,7 +51,8 @@ impl Session {
         budget: &Budget,
         link: &mut Link,
     ) -> Result<u64> {
-        let (scene, context, encoding) = (self.scene(), self.context.clone(), request.encoding);
+        let (scene, encoding) = (self.scene(), request.encoding);
+        let context = &scene.server.context;
         let environment = scene.environment(request.parameters);
         if self.reads_in_transaction(&request.prepared.plan) {
             let transaction = self.transaction().await?;
@@ -71,6 +72,10 @@ impl Session {
             link.out.truncate(start);
             if attempts == 1 {
                 let environment = environment.reading(Some(reader));
+                if let Some(row) = execute::point_read(node, &Frame::new(&environment))? {
+                    row.iter().try_for_each(|row| encoding.write(row, columns, &environment, &mut link.out))?;
+                    return Ok(Ok(row.is_some().into()));
+                }
                 let mut output = Output { columns, encoding, environment: &environment, rows: 0 };
                 if output.fill(&mut execute::open(node, &Frame::new(&environment))?, u64::MAX, &mut link.out)? {
                     return Ok(Ok(output.rows));
@@ -94,7 +99,7 @@ impl Session {
         if !self.reads_in_transaction(plan) {
             return self.store().read(budget, |reader| kept(reader, plan, budget)).await;
         }
-        let (scene, context) = (self.scene(), self.context.clone());
+        let (scene, context) = (self.scene(), self.server.context.clone());
         let transaction = self.transaction().await?;
         // A transaction does not depend on what its fork reads, so a serializable one is told to.
         let read = plan

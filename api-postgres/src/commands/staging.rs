@@ -17,7 +17,7 @@ use tokio::task::JoinHandle;
 
 use super::{Scene, Session};
 use crate::catalog::{Replacements, Table, sequence};
-use crate::error::{Error, Field, Result};
+use crate::error::{Error, Result};
 use crate::execute::write::{refusal, whole_row};
 
 const BATCH_BYTES: usize = 1 << 20;
@@ -119,11 +119,7 @@ pub fn insert_all(
     for (line, body) in bodies {
         if let Err(error) = transaction.insert(&table.container, body.record()) {
             let error = refusal(error, table, &whole_row(table, body.record()), &scene.environment(&[]));
-            return Err(if *line > 0 {
-                error.with(Field::Context, format!("COPY {}, line {line}", table.name()))
-            } else {
-                error
-            });
+            return Err(if *line > 0 { super::copy::in_line(error, table, *line) } else { error });
         }
     }
     Ok(())
@@ -198,7 +194,8 @@ impl Session {
             let may_repeat = std::mem::take(&mut loader.may_repeat);
             // A batch that does not look must not be overtaken by a row that repeats one of its own.
             wait(loader, if may_repeat { 0 } else { BATCHES_IN_FLIGHT - 1 }).await?;
-            let (store, own_budget, scene) = (self.store().clone(), self.context.budget(&self.peer), self.scene());
+            let (store, own_budget, scene) =
+                (self.store().clone(), self.server.context.budget(&self.peer), self.scene());
             let (table, batch) = (loader.table.clone(), std::mem::take(&mut loader.batch));
             loader.batch_bytes = 0;
             // The batches are one request, which is not throttled halfway.

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use orrery_core::{Budget, Savepoint, Transaction};
+use orrery_core::{Budget, Catalog, Savepoint, Transaction};
 
 use super::staging::{Changes, Staged};
 use super::{Prepared, Request, Scene, Session};
@@ -68,6 +68,11 @@ impl Block {
         }
     }
 
+    /// That of its snapshot, once it has one.
+    pub fn catalog(&self) -> Option<&Arc<Catalog>> {
+        self.transaction.as_ref().map(|transaction| transaction.catalog())
+    }
+
     pub fn forget_writes(&mut self) {
         self.writes = None;
     }
@@ -109,13 +114,13 @@ impl Session {
             is_explicit: false,
             has_failed: false,
             began,
-            budget: self.context.budget(&self.peer),
+            budget: self.server.context.budget(&self.peer),
             transaction: None,
             has_read: false,
             settings_before: self.settings.clone(),
             settings_after: self.settings.clone(),
             changes: Changes::default(),
-            staged: Staged::new(self.context.store.clone()),
+            staged: Staged::new(self.server.context.store.clone()),
             marks: Vec::new(),
             writes: Some(Vec::new()),
         })
@@ -237,7 +242,7 @@ impl Session {
             }
             Ok(())
         };
-        self.store().transact(&self.context.budget(&self.peer), all).await
+        self.store().transact(&self.server.context.budget(&self.peer), all).await
     }
 
     pub(super) async fn control(&mut self, control: &Control, request: Request<'_>, link: &mut Link) -> Result<Tag> {

@@ -66,6 +66,15 @@ impl Datum {
         matches!(self, Datum::Bool(true))
     }
 
+    /// Like an assignment, without the call that dropping a null would be.
+    #[inline(always)]
+    pub fn set(&mut self, value: Datum) {
+        let old = std::mem::replace(self, value);
+        if old.is_null() {
+            std::mem::forget(old);
+        }
+    }
+
     pub fn non_null(&self) -> Option<&Datum> {
         (!self.is_null()).then_some(self)
     }

@@ -73,14 +73,22 @@ impl Input<'_> {
         error!(INVALID_TEXT, "invalid input syntax for type json").with(Field::Detail, detail)
     }
 
+    #[inline(always)]
     fn eat(&mut self, token: &str) -> bool {
-        self.0.trim_ascii_start().strip_prefix(token).map(|rest| self.0 = rest).is_some()
+        let rest = self.0.trim_ascii_start();
+        let is_next = rest.len() >= token.len() && rest.bytes().zip(token.bytes()).all(|(a, b)| a == b);
+        if is_next {
+            self.0 = &rest[token.len()..];
+        }
+        is_next
     }
 
+    #[inline(always)]
     fn expect(&mut self, token: &str) -> Result<()> {
         if self.eat(token) { Ok(()) } else { Err(self.invalid()) }
     }
 
+    #[inline(always)]
     fn list<T>(&mut self, end: &str, mut member: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut members = Vec::new();
         while !self.eat(end) {
@@ -118,7 +126,7 @@ impl Input<'_> {
         let unsigned = number.strip_prefix('-').unwrap_or(number);
         if !starts_with_digit(unsigned)
             || unsigned.strip_prefix('0').is_some_and(starts_with_digit)
-            || unsigned.split_once('.').is_some_and(|(_, fraction)| !starts_with_digit(fraction))
+            || unsigned.bytes().position(|byte| byte == b'.').is_some_and(|at| !starts_with_digit(&unsigned[at + 1..]))
         {
             return Err(self.invalid());
         }

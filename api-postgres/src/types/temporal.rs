@@ -264,11 +264,28 @@ fn once<T>(place: &mut Option<T>, value: T) -> std::result::Result<(), Fault> {
     place.replace(value).map_or(Ok(()), |_| Err(Fault::Syntax))
 }
 
+/// `2016-01-12` or `2016-01-12 05:22:00`, as midnight and the time after it. Most files have these forms.
+fn parse_plain(text: &str) -> Option<(i64, i64)> {
+    let part = |at: usize, length: usize| number(text.get(at..at + length)?);
+    let time = match text.as_bytes() {
+        [_, _, _, _, b'-', _, _, b'-', _, _] => 0,
+        [_, _, _, _, b'-', _, _, b'-', _, _, b' ', _, _, b':', _, _, b':', _, _] => {
+            let (hours @ ..24, minutes @ ..60, seconds @ ..60) = (part(11, 2)?, part(14, 2)?, part(17, 2)?) else {
+                return None;
+            };
+            hours * HOUR + minutes * MINUTE + seconds * SECOND
+        }
+        _ => return None,
+    };
+    Some((from_civil(date(part(0, 4)?, part(5, 2)?, part(8, 2)?)?), time))
+}
+
 /// Reads a date, or a timestamp of either kind. `now` is the instant that `now` and `today` refer to.
 pub fn parse(text: &str, of: Type, settings: &Settings, now: i64) -> Result<i64> {
     let local_now = || to_local(now, &settings.time_zone);
     let is = |word: &str| text.trim_ascii().eq_ignore_ascii_case(word);
     let ((day, time), zone) = match () {
+        _ if let Some(local) = parse_plain(text) => (local, None),
         _ if is("infinity") || is("-infinity") => unsupported!("an infinite {of}"),
         _ if is("epoch") => return Ok(0),
         _ if is("now") && of == Type::TimestampTz => return Ok(now),

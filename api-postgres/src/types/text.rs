@@ -20,7 +20,7 @@ fn invalid(text: &str, of: Type) -> Error {
 /// Text from a client, which may not hold a zero.
 pub fn utf8(bytes: &[u8]) -> Result<&str> {
     let at = match str::from_utf8(bytes) {
-        Ok(text) if !bytes.contains(&0) => return Ok(text),
+        Ok(text) if !bytes.iter().fold(false, |found, byte| found | (*byte == 0)) => return Ok(text),
         Ok(text) => text.find('\0').unwrap_or(0),
         Err(error) => error.valid_up_to(),
     };

@@ -84,6 +84,12 @@ impl Lines {
     /// The next whole line, with its number. Once the data `is_complete`, the last needs no line break.
     pub fn next(&mut self, format: &CopyFormat, is_complete: bool) -> Result<Option<(&[u8], u64)>> {
         let (quote, escape) = if format.is_csv { (format.quote, format.escape) } else { (b'\\', b'\\') };
+        // Most lines have no line break in quotes, which a count tells sooner than a walk from quote to quote.
+        let rest = &self.buffer[self.searched..];
+        if let Some(end) = memchr::memchr2(b'\n', b'\r', rest).filter(|_| quote == escape && !self.is_in_quotes) {
+            let quotes = memchr::memchr_iter(quote, &rest[..end]).count();
+            self.searched += if quotes == 0 || format.is_csv && quotes.is_multiple_of(2) { end } else { 0 };
+        }
         let ending: &[u8] = loop {
             let rest = &self.buffer[self.searched..];
             self.searched += rest
@@ -155,8 +161,8 @@ impl<'a> Fields<'a> {
         }
         self.rest = line.get(end + 1..);
         let (text, null) = (if is_plain { &line[..end] } else { &scratch[..] }, format.null.as_bytes());
-        let is_null = &line[..end] == null && !format.never_null.contains(&at)
-            || !is_plain && text == null && format.null_even_quoted.contains(&at);
+        let is_null = end == null.len() && line[..end].iter().eq(null) && !format.never_null.contains(&at)
+            || !is_plain && format.null_even_quoted.contains(&at) && text == null;
         Ok((!is_null).then_some(text))
     }
 }
@@ -165,6 +171,10 @@ impl<'a> Fields<'a> {
 fn unquote(line: &[u8], format: &CopyFormat, out: &mut Vec<u8>) -> Result<usize> {
     let (mut at, mut is_in_quotes) = (0, false);
     loop {
+        while let Some(byte) = line.get(at).filter(|it| is_in_quotes && **it != format.quote && **it != format.escape) {
+            out.push(*byte);
+            at += 1;
+        }
         match line[at..] {
             [] if is_in_quotes => bail!(BAD_COPY_FORMAT, "unterminated CSV quoted field"),
             [] => return Ok(at),

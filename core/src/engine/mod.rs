@@ -21,6 +21,7 @@ use crate::catalog::{Catalog, CatalogChange, Container, ContainerId};
 use crate::graph::Adjacency;
 use crate::index::{Entries, Entry, Shapes};
 use crate::key::KeyBytes;
+use crate::load::Load;
 use crate::partition::{HashRange, RangeId};
 use crate::{ByteRange, Clock, Item, Key, Result, Stamp};
 
@@ -37,6 +38,16 @@ pub trait Engine: Send + Sync {
 
     /// The latest catalog that this gateway knows, without waiting.
     fn catalog(&self) -> Arc<Catalog>;
+
+    /// That catalog's epoch. An engine overrides this to spare its threads a shared count.
+    fn catalog_epoch(&self) -> u64 {
+        self.catalog().account().epoch
+    }
+
+    /// Whether a commit may have [loads](Commit::loads).
+    fn takes_loads(&self) -> bool {
+        false
+    }
 
     /// Holds every commit that has been acknowledged, and none that is not durable.
     fn snapshot(&self) -> Result<Arc<dyn Snapshot>>;
@@ -284,6 +295,8 @@ pub struct Commit {
     pub conditions: Vec<Condition>,
     /// At most one for each key.
     pub changes: Vec<Change>,
+    /// Inserted before the changes, in log entries of their own. It is an error if one of their keys or claims is taken.
+    pub loads: Vec<Arc<Load>>,
     pub marks: Vec<(Subject, Option<ByteView>)>,
     pub fills: Vec<Fill>,
     pub shapes: Vec<(ContainerId, Arc<Shapes>)>,
@@ -293,8 +306,8 @@ pub struct Commit {
 
 impl Commit {
     pub fn empty(id: Stamp, snapshot: Arc<dyn Snapshot>) -> Commit {
-        let (conditions, changes, marks, fills, shapes) = Default::default();
-        Commit { id, snapshot, read_ahead: false, conditions, changes, marks, fills, shapes, catalog: None }
+        let (conditions, changes, loads, marks, fills, shapes) = Default::default();
+        Commit { id, snapshot, read_ahead: false, conditions, changes, loads, marks, fills, shapes, catalog: None }
     }
 }
 

@@ -78,7 +78,7 @@ impl Regions {
         let layout = self.layout.load();
         let (topology, mut ranges) = (&*layout.topology, Vec::new());
         match (topology.consistency, self.engine.standbys()) {
-            _ if commit.changes.is_empty() || topology.followers().next().is_none() => {}
+            _ if commit.changes.is_empty() && commit.loads.is_empty() || topology.followers().next().is_none() => {}
             (Consistency::Strong, _) => check_majority(topology)?,
             (Consistency::BoundedStaleness, Some(standbys)) => check_standbys(topology, standbys)?,
             (Consistency::BoundedStaleness, None) => ranges = self.reserve_versions(&layout, commit)?,
@@ -221,5 +221,6 @@ fn weigh(commit: &Commit) -> Weight {
     let fills = commit.fills.iter().map(|fill| fill.entries.size_bytes());
     let marks = commit.marks.iter().map(|(subject, value)| subject.key.len() + value.as_ref().map_or(0, |it| it.len()));
     let bytes = CHANGE_OVERHEAD_BYTES + changes.chain(fills).chain(marks).sum::<usize>();
-    Weight { versions: u64::from(!commit.changes.is_empty()), bytes }
+    let loaded: u64 = commit.loads.iter().map(|load| load.bytes).sum();
+    Weight { versions: u64::from(!commit.changes.is_empty() || loaded > 0), bytes: bytes + loaded as usize }
 }

@@ -111,6 +111,11 @@ impl Store {
         self.0.engine.catalog()
     }
 
+    /// Differs after every change to the catalog.
+    pub fn catalog_epoch(&self) -> u64 {
+        self.0.engine.catalog_epoch()
+    }
+
     pub fn regions(&self) -> &Regions {
         &self.0.regions
     }

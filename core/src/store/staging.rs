@@ -86,6 +86,7 @@ fn add_writes(commit: &mut Commit, writes: &Commit, remains: impl Fn(u32) -> boo
             false => commit.conditions.push(Condition::Version { container, key: change.item().key(), version }),
         }
     }
+    commit.loads.extend(writes.loads.iter().filter(|load| remains(load.container.id)).cloned());
     commit.marks.extend(writes.marks.iter().filter(|(subject, _)| remains(subject.container)).cloned());
     commit.shapes.extend(writes.shapes.iter().filter(|(container, _)| remains(*container)).cloned());
 }

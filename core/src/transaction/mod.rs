@@ -7,6 +7,7 @@
 //! Every write ends in [`Transaction::write`], where rules, unique keys, indexes and the charge happen once. A write
 //! that a rule refuses leaves the transaction usable.
 
+mod load;
 mod overlay;
 mod reader;
 mod statements;
@@ -16,6 +17,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use byteview::ByteView;
+pub use load::RefusedLoad;
 pub(crate) use overlay::{Sorted, entries_over, items_over, subject_of};
 use parking_lot::MutexGuard;
 use reader::Pending;
@@ -30,6 +32,7 @@ use crate::engine::{Change, Commit, Condition, Engine, Fill, Snapshot, Subject, 
 use crate::index::Entries;
 use crate::index::terms::{Claim, Indexed};
 use crate::item::Draft;
+use crate::load::Loaded;
 use crate::throughput::Growth;
 use crate::value::{MAX_DEPTH, RecordRef, nests_deeper_than};
 use crate::{Budget, Error, Item, Key, Result, Stamp, graph, row};
@@ -215,7 +218,7 @@ impl Transaction {
         self.budget().caller().check_may_write()?;
         let previous = before.as_ref().filter(|before| !before.is_hidden());
         let item = Item::new(key, container.order == Order::Insertion, number, version, draft);
-        self.check_rules(container, &item, previous)?;
+        check_rules(container, &item, previous, self.skips_checks)?;
         self.reader.check_room(&mut self.growth, container, &item, previous)?;
 
         let new = Indexed::of(container, &item)?;
@@ -304,34 +307,25 @@ impl Transaction {
     /// What there is to commit. Without `with_writes` it only checks what was read ahead.
     pub(crate) fn into_commit(self, with_writes: bool) -> Option<Commit> {
         let pending = self.reader.pending.expect("a transaction's reader has its writes").into_inner();
-        let has_writes =
-            with_writes && (pending.overlay.has_own_steps() || !self.marks.is_empty() || !self.fills.is_empty());
+        let (snapshot, loads) = Loaded::parts(self.reader.snapshot);
+        let has_writes = with_writes
+            && (pending.overlay.has_own_steps()
+                || !self.marks.is_empty()
+                || !self.fills.is_empty()
+                || !loads.is_empty());
         if !has_writes && !self.read_ahead {
             return None;
         }
-        let mut commit = Commit::empty(self.engine.clock().next(), self.reader.snapshot);
+        let mut commit = Commit::empty(self.engine.clock().next(), snapshot);
         commit.read_ahead = self.read_ahead || self.has_refreshed;
         commit.conditions = pending.conditions;
         commit.conditions.extend(pending.unchanged.into_iter().map(Condition::Unchanged));
         if has_writes {
-            commit.changes = pending.overlay.into_changes();
+            (commit.changes, commit.loads) = (pending.overlay.into_changes(), loads);
             (commit.marks, commit.fills, commit.shapes) =
                 (self.marks.into_iter().collect(), self.fills, pending.shapes);
         }
         Some(commit)
-    }
-
-    fn check_rules(&self, container: &Container, item: &Item, previous: Option<&Item>) -> Result<()> {
-        if item.as_bytes().len() > MAX_ITEM_BYTES {
-            return Err(Error::TooLarge(format!("an item may take {MAX_ITEM_BYTES} bytes at most")));
-        }
-        if nests_deeper_than(item.body_bytes(), true, MAX_DEPTH - 1) {
-            return Err(Error::Invalid(format!("an item may nest {MAX_DEPTH} levels deep at most")));
-        }
-        container.checks.iter().filter(|_| !self.skips_checks && !item.is_hidden()).try_for_each(|check| {
-            let verdict = check.rule.compiled().check(item.body(), previous.map(Item::body));
-            verdict.map_err(|reason| Error::RuleViolation { rule: check.name.clone(), reason })
-        })
     }
 
     fn find_ends(
@@ -438,6 +432,24 @@ impl Transaction {
     fn pending(&self) -> MutexGuard<'_, Pending> {
         self.reader.pending.as_ref().expect("a transaction's reader has its writes").lock()
     }
+}
+
+pub(crate) fn check_rules(
+    container: &Container,
+    item: &Item,
+    previous: Option<&Item>,
+    skips_checks: bool,
+) -> Result<()> {
+    if item.as_bytes().len() > MAX_ITEM_BYTES {
+        return Err(Error::TooLarge(format!("an item may take {MAX_ITEM_BYTES} bytes at most")));
+    }
+    if nests_deeper_than(item.body_bytes(), true, MAX_DEPTH - 1) {
+        return Err(Error::Invalid(format!("an item may nest {MAX_DEPTH} levels deep at most")));
+    }
+    container.checks.iter().filter(|_| !skips_checks && !item.is_hidden()).try_for_each(|check| {
+        let verdict = check.rule.compiled().check(item.body(), previous.map(Item::body));
+        verdict.map_err(|reason| Error::RuleViolation { rule: check.name.clone(), reason })
+    })
 }
 
 fn claim_subject(container: &Container, claim: &Claim) -> Subject {

@@ -54,6 +54,11 @@ impl Overlay {
         self.first_own_step = self.steps.len();
     }
 
+    /// The items that have been written.
+    pub fn subjects(&self) -> impl Iterator<Item = &Subject> {
+        self.last_steps.keys()
+    }
+
     pub fn step_count(&self) -> usize {
         self.steps.len()
     }

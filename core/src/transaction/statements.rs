@@ -3,8 +3,9 @@
 use byteview::ByteView;
 
 use super::Transaction;
-use crate::engine::Subject;
+use crate::engine::{Condition, Subject};
 use crate::item::Draft;
+use crate::load::Loaded;
 use crate::value::RecordRef;
 use crate::{Container, Result};
 
@@ -12,6 +13,8 @@ use crate::{Container, Result};
 #[derive(Clone, Debug, Default)]
 pub struct Savepoint {
     steps: usize,
+    loads: usize,
+    conditions: usize,
     /// Nothing if there were no marks yet.
     mark_changes: Option<usize>,
     memory_bytes: usize,
@@ -25,8 +28,9 @@ impl Transaction {
     /// read. Only for a transaction that [ignores read conflicts](Transaction::ignore_read_conflicts).
     pub fn refresh(&mut self) -> Result<()> {
         let snapshot = self.engine.exact_snapshot()?;
-        self.has_refreshed |= !std::sync::Arc::ptr_eq(&snapshot, &self.reader.snapshot);
-        self.reader.move_to(snapshot, self.engine.clock().now());
+        let (last, loads) = Loaded::parts(self.snapshot.clone());
+        self.has_refreshed |= !std::sync::Arc::ptr_eq(&snapshot, &last);
+        self.reader.move_to(Loaded::over(snapshot, loads), self.engine.clock().now());
         Ok(())
     }
 
@@ -48,12 +52,27 @@ impl Transaction {
 
     pub fn savepoint(&mut self) -> Savepoint {
         let (mark_changes, memory_bytes) = (Some(self.mark_changes.get_or_insert_default().len()), self.size_bytes());
-        Savepoint { steps: self.pending().overlay.step_count(), mark_changes, memory_bytes }
+        let (pending, loads) = (self.pending(), Loaded::loads_in(&*self.snapshot).len());
+        let (steps, conditions) = (pending.overlay.step_count(), pending.conditions.len());
+        Savepoint { steps, loads, conditions, mark_changes, memory_bytes }
     }
 
     /// Takes back the writes since the savepoint. Later savepoints are void.
     pub fn roll_back_to(&mut self, savepoint: &Savepoint) {
         self.pending().overlay.truncate(savepoint.steps);
+        let (stored, mut loads) = Loaded::parts(self.snapshot.clone());
+        if loads.len() > savepoint.loads {
+            let gone = loads.split_off(savepoint.loads);
+            self.reader.move_to(Loaded::over(stored, loads), self.now());
+            // What was read in those loads will never be stored.
+            let was_loaded = |condition: &mut Condition| match condition {
+                Condition::Version { container, key, version: Some(_) } => gone.iter().any(|load| {
+                    load.container.id == *container && load.items.get(key.bytes()).is_ok_and(|item| item.is_some())
+                }),
+                other => matches!(other, Condition::Mark(..)),
+            };
+            self.pending().conditions.extract_if(savepoint.conditions.., was_loaded).for_each(drop);
+        }
         self.memory.shrink(self.size_bytes().saturating_sub(savepoint.memory_bytes));
         let Some((changes, kept)) = self.mark_changes.as_mut().zip(savepoint.mark_changes) else {
             (self.marks, self.mark_changes) = Default::default();

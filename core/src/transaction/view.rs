@@ -6,6 +6,7 @@ use super::overlay::{self, Sorted};
 use crate::catalog::Container;
 use crate::engine::{LogEntry, Scan, Snapshot};
 use crate::index::Entry;
+use crate::load::Loaded;
 use crate::partition::RangeId;
 use crate::region::RegionView;
 use crate::value::Instant;
@@ -43,7 +44,8 @@ impl View {
     }
 
     pub fn has_own_writes(&self) -> bool {
-        self.own_items.is_some() || RegionView::departs_from_log(&*self.snapshot, &self.container)
+        let is_loaded = Loaded::loads_in(&*self.snapshot).iter().any(|load| load.container.id == self.container.id);
+        self.own_items.is_some() || is_loaded || RegionView::departs_from_log(&*self.snapshot, &self.container)
     }
 
     /// Log numbers are comparable only within one generation.

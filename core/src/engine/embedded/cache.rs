@@ -101,6 +101,12 @@ impl Cache {
         self.stripes[name as usize % STRIPES].store(group, Relaxed);
     }
 
+    /// For items that were written without being named.
+    pub fn mark_loaded(&self, container: ContainerId, group: u64) {
+        self.stripes.iter().for_each(|stripe| stripe.store(group, Relaxed));
+        self.births.give_up_on(container);
+    }
+
     /// False may also mean that something else on its stripe was written.
     #[inline]
     pub fn is_unwritten_since(&self, name: Name, group: u64) -> bool {

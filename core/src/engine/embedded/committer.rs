@@ -1,6 +1,8 @@
 //! The one thread that commits: it takes all that is waiting, writes it as one batch with one fsync, publishes the new
 //! snapshot, and only then answers. So no reader sees what a crash could take back.
 
+mod loading;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,6 +17,7 @@ use super::disk::Disk;
 use super::group::{Group, Touched};
 use super::janitor::{Frozen, Janitor, Report};
 use super::keeper::Keeper;
+use super::load::{Step, Writer};
 use super::reclaimer::{Errand, Reclaimer, ReclaimerHandle};
 use super::room::Room;
 use super::runs::Runs;
@@ -40,6 +43,7 @@ const TIDYING_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) enum Request {
     Commit(Box<Commit>, oneshot::Sender<Result<Outcome>>),
+    Load(Step),
     Settle(oneshot::Sender<Result<()>>),
     Compact(oneshot::Sender<Result<()>>),
     /// The janitor has a report.
@@ -65,6 +69,7 @@ pub(super) struct Committer {
     janitor: (Sender<Frozen>, JoinHandle<()>),
     reports: Receiver<Report>,
     reclaimer: ReclaimerHandle,
+    writer: Option<Writer>,
     snapshots: Snapshots,
     disk: Arc<Disk>,
 }
@@ -104,6 +109,7 @@ impl Committer {
             witness,
             unsynced: None,
             reports,
+            writer: None,
             snapshots,
             disk,
         })
@@ -126,6 +132,7 @@ impl Committer {
             }
             match request {
                 Ok(Request::Commit(commit, reply)) => next = self.commit_group(*commit, reply, requests)?,
+                Ok(Request::Load(step)) => self.load(step)?,
                 Ok(Request::Settle(reply)) => self.freeze(vec![reply]),
                 Ok(Request::Compact(reply)) => self.reclaimer.send(Errand::Compact(reply)),
                 Ok(Request::Wake) => {}
@@ -146,7 +153,7 @@ impl Committer {
             {
                 self.freeze(Vec::new());
             }
-            let mut health = self.take_reports();
+            let mut health = self.take_reports(MAX_FROZEN_GENERATIONS);
             // The files of a flush that failed may be what fills the disk, and then no commit would come to find out.
             if now >= next_health_check {
                 (health, next_health_check) = (health.and_then(|()| self.disk.check_health()), now + IDLE_PAUSE);
@@ -242,15 +249,18 @@ impl Committer {
     /// Starts a new generation, and has the last written out.
     fn freeze(&mut self, waiting: Vec<oneshot::Sender<Result<()>>>) {
         self.newest = Filling::default();
-        _ = self.janitor.0.send(Frozen { generation: self.state.generations[0].clone(), time: self.state.time });
+        _ = self
+            .janitor
+            .0
+            .send(Frozen::Generation { generation: self.state.generations[0].clone(), time: self.state.time });
         self.frozen.push_back(waiting);
         self.state.generations.insert(0, Arc::default());
     }
 
     /// Publishes the janitor's new run files, and forgets the generations that are now in them.
-    fn take_reports(&mut self) -> Result<()> {
+    fn take_reports(&mut self, most_frozen: usize) -> Result<()> {
         loop {
-            let must_wait = self.frozen.len() > MAX_FROZEN_GENERATIONS;
+            let must_wait = self.frozen.len() > most_frozen;
             let Some(report) = (if must_wait { self.reports.recv().ok() } else { self.reports.try_recv().ok() }) else {
                 return Ok(());
             };

@@ -74,7 +74,7 @@ impl Disk {
         if acknowledged.is_some_and(|acknowledged| last_commit < acknowledged) {
             return Err(witness::writes_are_missing());
         }
-        Ok(Disk {
+        let disk = Disk {
             items,
             keys,
             log,
@@ -84,7 +84,8 @@ impl Disk {
             written_bytes: 0.into(),
             memory_bytes,
             folder,
-        })
+        };
+        super::load::Marker::undo(&disk).map(|()| disk)
     }
 
     pub fn keyspace(&self, space: Space) -> &Keyspace {

@@ -34,6 +34,11 @@ pub(super) struct Touched {
 impl Touched {
     const REMEMBERED: usize = 100_000;
 
+    /// Anything may have been written in that group.
+    pub fn forgetting_until(group: u64) -> Touched {
+        Touched { newer_since: group, forgotten_until: group, ..Touched::default() }
+    }
+
     fn record(&mut self, name: Name, group: u64) {
         if self.newer.len() >= Self::REMEMBERED {
             std::mem::swap(&mut self.newer, &mut self.older);

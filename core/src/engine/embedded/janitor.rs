@@ -14,11 +14,11 @@ use crate::{Error, Result, Stamp};
 /// How soon the entries of a dropped index are noticed when nothing is written.
 const IDLE_PAUSE: Duration = Duration::from_secs(10);
 
-/// A generation to write out.
-pub(super) struct Frozen {
-    pub generation: Arc<Generation>,
-    /// Of its last commit.
-    pub time: Stamp,
+pub(super) enum Frozen {
+    /// To write out. `time` is that of its last commit.
+    Generation { generation: Arc<Generation>, time: Stamp },
+    /// A file that is written, and the batch that commits its load.
+    Load { run: tempfile::TempPath, watermark: Stamp, batch: fjall::OwnedWriteBatch },
 }
 
 /// The run files have changed.
@@ -57,10 +57,16 @@ impl Janitor {
         }
     }
 
-    fn write_out(&mut self, Frozen { generation, time }: Frozen) {
+    fn write_out(&mut self, frozen: Frozen) {
         self.may_merge = true;
         if self.write_out_failure.is_none() {
-            self.write_out_failure = self.runs.write_out(&generation, time, self.shared.catalog.load_full()).err();
+            let written = match frozen {
+                Frozen::Generation { generation, time } => {
+                    self.runs.write_out(&generation, time, self.shared.catalog.load_full())
+                }
+                Frozen::Load { run, watermark, batch } => self.runs.adopt(run, watermark, batch),
+            };
+            self.write_out_failure = written.err();
         }
         self.report(Some(self.write_out_failure.clone().map_or(Ok(()), Err)));
     }

@@ -96,6 +96,7 @@ fn refuse_for(time: Duration, failure: &Error, queue: &Receiver<Request>) -> Opt
     while let Some(left) = until.checked_duration_since(Instant::now()) {
         match queue.recv_timeout(left) {
             Ok(Request::Commit(_, reply)) => _ = reply.send(Err(refusal.clone())),
+            Ok(Request::Load(step)) => step.refuse(refusal.clone()),
             Ok(Request::Settle(reply) | Request::Compact(reply)) => _ = reply.send(Err(refusal.clone())),
             Ok(Request::Wake | Request::Renew(_)) | Err(RecvTimeoutError::Timeout) => {}
             Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => return None,

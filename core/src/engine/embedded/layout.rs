@@ -99,6 +99,8 @@ pub(super) mod meta {
     pub const TIME: &[u8] = b"t";
     /// The watermark, then the ids of the run files, the oldest first.
     pub const RUNS: &[u8] = b"r";
+    /// The [marker](super::super::load::Marker) of a load that is not committed.
+    pub const LOAD: &[u8] = b"l";
     /// A dropped container's id, and an index id if only that was dropped, whose data is still to be removed.
     pub const GARBAGE: &[u8] = b"g";
 
@@ -175,12 +177,19 @@ impl Block {
     }
 
     pub fn push_change(&mut self, change: &Change) {
+        let versions = [&change.before, &change.after].map(|item| item.as_ref().map_or(0, |item| item.version().0));
+        self.push(versions, change.after.as_ref().map_or(&[], Item::order_key), &change.note);
+    }
+
+    pub fn push_insertion(&mut self, version: Stamp, order_key: &[u8]) {
+        self.push([0, version.0], order_key, &[]);
+    }
+
+    fn push(&mut self, versions: [u64; 2], order_key: &[u8], note: &[u8]) {
         self.bytes.push(1);
-        for item in [&change.before, &change.after] {
-            self.bytes.extend_from_slice(&item.as_ref().map_or(0, |item| item.version().0).to_be_bytes());
-        }
-        put_sized(&mut self.bytes, change.after.as_ref().map_or(&[], Item::order_key));
-        put_sized(&mut self.bytes, &change.note);
+        self.bytes.extend_from_slice(versions.map(u64::to_be_bytes).as_flattened());
+        put_sized(&mut self.bytes, order_key);
+        put_sized(&mut self.bytes, note);
     }
 
     pub fn read(mut bytes: &[u8]) -> Result<Vec<LogRecord>> {

@@ -11,6 +11,7 @@ mod inspection;
 mod janitor;
 mod keeper;
 mod layout;
+mod load;
 mod offline;
 mod recent;
 mod reclaimer;
@@ -64,6 +65,7 @@ struct Shared {
     clock: Clock,
     changed: watch::Sender<()>,
     requests: Sender<Request>,
+    gate: load::Gate,
     reopenings: AtomicU64,
 }
 
@@ -101,9 +103,9 @@ impl Embedded {
         memory_bytes: u64,
         compilers: &[Arc<dyn RuleCompiler>],
     ) -> Result<Embedded, OpenError> {
-        let ((requests, queue), (published, catalog, clock, reopenings)) = (channel(), Default::default());
+        let ((requests, queue), (published, catalog, clock, gate, reopenings)) = (channel(), Default::default());
         let changed = watch::channel(()).0;
-        let shared = Arc::new(Shared { published, catalog, clock, changed, requests, reopenings });
+        let shared = Arc::new(Shared { published, catalog, clock, changed, requests, gate, reopenings });
         let compilers = compilers.to_vec();
         let keeper = Keeper { folder: folder.clone(), durability, memory_bytes, compilers, shared: shared.clone() };
         let committer = keeper.open().map_err(|error| folder.unusable(error))?;
@@ -151,13 +153,21 @@ impl Engine for Embedded {
         self.shared.catalog.load_full()
     }
 
+    fn catalog_epoch(&self) -> u64 {
+        self.shared.catalog.load().account().epoch
+    }
+
+    fn takes_loads(&self) -> bool {
+        true
+    }
+
     fn snapshot(&self) -> Result<Arc<dyn Snapshot>> {
         Ok(self.shared.published()?)
     }
 
     fn commit(&self, commit: Commit) -> Pending<Result<Outcome>> {
         let (reply, outcome) = oneshot::channel();
-        let queued = self.shared.requests.send(Request::Commit(Box::new(commit), reply)).map_err(|_| closed());
+        let queued = load::Gate::admit(&self.shared, commit, reply).then_some(()).ok_or_else(closed);
         Box::pin(async move {
             queued?;
             outcome.await.unwrap_or(Ok(Outcome::Unknown))

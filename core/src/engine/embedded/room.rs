@@ -56,6 +56,13 @@ impl Room {
         if !self.is_low() || self.fits(0) && commit.fills.is_empty() && commit.changes.iter().all(deletes) {
             return Ok(());
         }
-        Err(Error::Unavailable("the disk is full; writes resume when there is room".into()))
+        self.admit_bytes(0)
+    }
+
+    pub fn admit_bytes(&self, bytes: u64) -> Result<()> {
+        match (Room { available_bytes: self.available_bytes.saturating_sub(bytes), ..*self }).is_low() {
+            true => Err(Error::Unavailable("the disk is full; writes resume when there is room".into())),
+            false => Ok(()),
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use fjall::PersistMode;
+use fjall::{OwnedWriteBatch, PersistMode};
 
 use super::disk::Disk;
 use super::folder::sync_folder;
@@ -59,6 +59,16 @@ impl Runs {
         self.replace(self.files.len()..self.files.len(), draft, time)
     }
 
+    /// Adds a finished file, in one step with `batch`.
+    pub fn adopt(&mut self, run: tempfile::TempPath, watermark: Stamp, batch: OwnedWriteBatch) -> Result<()> {
+        let (id, folder) = (self.next_id, self.disk.folder.runs());
+        self.next_id += 1;
+        run.persist(path_of(&folder, id)).map_err(|refusal| refusal.error)?;
+        sync_folder(&folder)?;
+        let added = Arc::new(RunFile::open(&folder, id)?);
+        self.list(self.files.len()..self.files.len(), Some(added), watermark, batch)
+    }
+
     /// The files that are worth merging now.
     pub fn due_for_merge(&self, catalog: &Catalog) -> Option<Range<usize>> {
         let (mut entries, mut dead) = (0, 0);
@@ -108,13 +118,23 @@ impl Runs {
             added = Some(Arc::new(RunFile::open(&folder, draft.id)?));
             draft.path.disable_cleanup(true);
         }
-        let mut files = self.files.clone();
+        self.list(replaced, added, watermark, self.disk.database.batch())
+    }
+
+    fn list(
+        &mut self,
+        replaced: Range<usize>,
+        added: Option<Arc<RunFile>>,
+        watermark: Stamp,
+        batch: OwnedWriteBatch,
+    ) -> Result<()> {
+        let (folder, mut files) = (self.disk.folder.runs(), self.files.clone());
         let retired: Vec<_> = files.splice(replaced, added).collect();
 
         // The sync also covers every earlier commit, so no entry is more durable than its item.
         let list: Vec<_> =
             [watermark.0].into_iter().chain(files.iter().map(|file| file.id)).flat_map(u64::to_be_bytes).collect();
-        let mut batch = self.disk.database.batch().durability(Some(PersistMode::SyncData));
+        let mut batch = batch.durability(Some(PersistMode::SyncData));
         batch.insert(&self.disk.meta, meta::RUNS, list);
         self.disk.write(batch)?;
         self.disk.watermark.store(watermark.0, SeqCst);
