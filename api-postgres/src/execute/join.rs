@@ -2,8 +2,8 @@
 //! cost as much as that would. If the right side does not fit in memory, it goes on looking up.
 
 use orrery_core::Memory;
-use orrery_core::query::JoinTable;
 
+use super::hashed::Hashed;
 use super::{Rows, open_beside, stream};
 use crate::error::{Result, code};
 use crate::language::check::LOOKUP_COST;
@@ -34,7 +34,7 @@ struct Joining<'a> {
     current: Option<Current<'a>>,
     lookups_left: u64,
     /// The right side's slots, and for a full join the row's place in `unmatched`.
-    table: Option<JoinTable<Row>>,
+    table: Option<Hashed>,
     key: Vec<u8>,
     unmatched: Vec<Option<Row>>,
     memory: Memory,
@@ -45,43 +45,56 @@ struct Current<'a> {
     row: Row,
     has_matched: bool,
     /// Without these, the matches are in the table, from `next_match` on.
-    looked_up: Option<Rows<'a>>,
-    next_match: usize,
+    looked_up: Option<Box<Rows<'a>>>,
+    next_match: Option<usize>,
 }
 
 impl<'a> Joining<'a> {
     fn next(&mut self) -> Result<Option<Row>> {
         loop {
-            if let Some(row) = self.next_match()? {
-                return Ok(Some(row));
-            }
-            if let Some(Current { mut row, has_matched: false, .. }) = self.current.take()
-                && self.join.kind != JoinKind::Inner
+            if self.current.is_some()
+                && let Some(row) = self.next_of_current()?
             {
-                self.join.right_slots.iter().for_each(|slot| row.0[*slot] = Datum::Null);
                 return Ok(Some(row));
             }
             let row = self.left.next().transpose()?;
             if self.table.is_none() && self.lookups_left == 0 && (row.is_some() || self.join.kind == JoinKind::Full) {
                 self.hash_right()?;
             }
-            let Some(row) = row else { return Ok(std::iter::from_fn(|| self.unmatched.pop()).flatten().next()) };
-            self.current = Some(self.start(row)?);
+            let Some(mut row) = row else { return Ok(std::iter::from_fn(|| self.unmatched.pop()).flatten().next()) };
+            let (join, mut looked_up, mut next_match) = (self.join, None, None);
+            if let Some(table) = &self.table {
+                self.key.clear();
+                for (left, _) in &join.keys {
+                    left.view(&row, &self.frame)?.write_key(&mut self.key);
+                }
+                next_match = table.first(&self.key);
+                // The usual case: a key that one row has.
+                if let Some((right, None)) = next_match.map(|at| table.row(at))
+                    && join.conditions.is_empty()
+                    && join.kind != JoinKind::Full
+                {
+                    join.right_slots.iter().zip(right).for_each(|(slot, value)| row.0[*slot].set(value.clone()));
+                    return Ok(Some(row));
+                }
+            } else {
+                self.lookups_left -= 1;
+                looked_up = Some(Box::new(open_beside(&join.right, &self.frame, &row)?));
+            }
+            self.current = Some(Current { row, has_matched: false, looked_up, next_match });
         }
     }
 
-    fn start(&mut self, row: Row) -> Result<Current<'a>> {
-        let mut looked_up = None;
-        if self.table.is_some() {
-            self.key.clear();
-            for (left, _) in &self.join.keys {
-                left.view(&row, &self.frame)?.write_key(&mut self.key);
-            }
-        } else {
-            self.lookups_left -= 1;
-            looked_up = Some(open_beside(&self.join.right, &self.frame, &row)?);
+    #[inline(never)]
+    fn next_of_current(&mut self) -> Result<Option<Row>> {
+        if let Some(row) = self.next_match()? {
+            return Ok(Some(row));
         }
-        Ok(Current { row, has_matched: false, looked_up, next_match: 0 })
+        let unmatched = self.current.take().filter(|it| !it.has_matched && self.join.kind != JoinKind::Inner);
+        Ok(unmatched.map(|Current { mut row, .. }| {
+            self.join.right_slots.iter().for_each(|slot| row.0[*slot] = Datum::Null);
+            row
+        }))
     }
 
     fn next_match(&mut self) -> Result<Option<Row>> {
@@ -108,16 +121,14 @@ impl<'a> Joining<'a> {
             }
             return Ok(None);
         }
-        let matches = self.table.as_ref().map_or(&[][..], |table| table.matches(&self.key));
-        while let Some(right) = matches.get(current.next_match) {
+        while let Some((right, next)) = self.table.as_ref().zip(current.next_match).map(|(table, at)| table.row(at)) {
             frame.environment.tick()?;
-            current.next_match += 1;
+            current.next_match = next;
             join.right_slots.iter().zip(right.iter()).for_each(|(slot, value)| current.row.0[*slot].clone_from(value));
             if Expr::all_hold(&join.conditions, &current.row, frame)? {
                 current.has_matched = true;
                 right.get(join.right_slots.len()).iter().for_each(|place| self.unmatched[place.int() as usize] = None);
-                let is_last = current.next_match == matches.len();
-                return Ok(if is_last {
+                return Ok(if next.is_none() {
                     self.current.take().map(|current| current.row)
                 } else {
                     Some(current.row.clone())
@@ -127,6 +138,7 @@ impl<'a> Joining<'a> {
         Ok(None)
     }
 
+    #[inline(never)]
     fn hash_right(&mut self) -> Result<()> {
         let can_look_up = matches!(&self.join.right, Node::Scan(scan) if !scan.lookups.is_empty());
         match self.hashed() {
@@ -136,8 +148,9 @@ impl<'a> Joining<'a> {
         Ok(())
     }
 
-    fn hashed(&mut self) -> Result<JoinTable<Row>> {
-        let (join, mut table) = (self.join, JoinTable::new(self.frame.environment.reader()?.budget()));
+    fn hashed(&mut self) -> Result<Hashed> {
+        let (join, budget) = (self.join, self.frame.environment.reader()?.budget());
+        let mut table = Hashed::new(join.right_slots.len() + usize::from(join.kind == JoinKind::Full), budget);
         for row in super::open(&join.right, &self.frame)? {
             let (mut row, mut has_null) = (row?, false);
             self.key.clear();
@@ -153,9 +166,9 @@ impl<'a> Joining<'a> {
             }
             if !has_null {
                 let values = join.right_slots.iter().map(|slot| std::mem::take(&mut row.0[*slot]));
-                table.insert(&self.key, Row(values.chain(place.map(Datum::from)).collect()))?;
+                table.push(&self.key, values.chain(place.map(Datum::from)))?;
             }
         }
-        Ok(table)
+        Ok(table.indexed())
     }
 }

@@ -2,6 +2,7 @@
 
 mod aggregate;
 pub mod explain;
+mod hashed;
 mod join;
 mod scan;
 pub mod subquery;
@@ -51,6 +52,26 @@ fn write_sort_key(keys: &[SortKey], row: &[Datum], frame: &Frame<'_>, out: &mut 
 
 pub fn open<'a>(node: &'a Node, frame: &Frame<'a>) -> Result<Rows<'a>> {
     open_beside(node, frame, &[])
+}
+
+/// If the query only reads a row by its key: its result, which is that row or none.
+#[inline]
+pub fn point_read(node: &Node, frame: &Frame<'_>) -> Result<Option<Option<Row>>> {
+    let Node::Project(input, values) = node else { return Ok(None) };
+    let Node::Scan(scan) = &**input else { return Ok(None) };
+    Ok(match scan::by_key(scan, frame)? {
+        Some(Some(row)) if !are_first_slots(values) => Some(Some(evaluate_all(values, &row, frame)?)),
+        Some(Some(mut row)) => {
+            row.0.truncate(values.len());
+            Some(Some(row))
+        }
+        other => other,
+    })
+}
+
+/// Slots are given out as they are first used, so most often the outputs are just the first of them.
+fn are_first_slots(values: &[Expr]) -> bool {
+    values.iter().enumerate().all(|(at, value)| matches!(value, Expr::Slot(slot) if *slot == at))
 }
 
 /// `outer` is the row on the left, if the node is the right side of a join that reads it for each.
@@ -112,8 +133,7 @@ fn open_beside<'a>(node: &'a Node, frame: &Frame<'a>, outer: &[Datum]) -> Result
 }
 
 fn project<'a>(rows: Rows<'a>, values: &'a [Expr], frame: Frame<'a>) -> Rows<'a> {
-    // Slots are given out as they are first used, so most often the outputs are just the first of them.
-    if values.iter().enumerate().all(|(at, value)| matches!(value, Expr::Slot(slot) if *slot == at)) {
+    if are_first_slots(values) {
         return rows.project(move |mut row| {
             row.0.truncate(values.len());
             Ok(Some(row))

@@ -27,25 +27,12 @@ pub type Known<'a> = (&'a Bound, Datum);
 pub fn open<'a>(scan: &'a Scan, frame: &Frame<'a>, outer: &[Datum], wanted: Option<usize>) -> Result<(Rows<'a>, bool)> {
     let (reader, container) = (frame.environment.reader()?, &scan.table.container);
     let lookups = if outer.is_empty() { &[][..] } else { &scan.lookups };
-    let mut known = SmallVec::<[Known<'_>; 2]>::new();
-    for bound in scan.bounds.iter().chain(lookups) {
-        known.push((bound, bound.value.evaluate(outer, frame)?));
-    }
+    let known = evaluate(scan.bounds.iter().chain(lookups), outer, frame)?;
     if known.iter().any(|(_, value)| value.is_null()) {
         return Ok((stream(frame, std::iter::empty())?, true));
     }
     let (own, mut spare) = (frame.clone(), Row::default());
-    let mut to_row = move |item: Item| {
-        spare.0.resize(scan.width, Datum::Null);
-        for (column, slot) in &scan.slots {
-            spare.0[*slot] = mapping::read(item.body(), &scan.table.columns[*column]);
-        }
-        if !Expr::all_hold(&scan.filter, &spare, &own)? {
-            return Ok(None);
-        }
-        scan.item_slot.iter().for_each(|slot| spare.0[*slot] = Datum::Item(Box::new(item.clone())));
-        Ok(Some(std::mem::take(&mut spare)))
-    };
+    let mut to_row = move |item: Item| row_of(scan, item, &mut spare, &own);
     if let Some(key) = key(&scan.table, &known) {
         let row = reader.get(container, &key)?.map_or(Ok(None), to_row)?;
         return Ok((stream(frame, row.into_iter().map(Ok))?, true));
@@ -59,6 +46,49 @@ pub fn open<'a>(scan: &'a Scan, frame: &Frame<'a>, outer: &[Datum], wanted: Opti
         selection.items.errors::<Error>().project(to_row),
         is_in_key_order || selection.sorted && !query.order.is_empty(),
     ))
+}
+
+/// If the bounds are a whole key: the row that it has, if any. This spares a point read the making of a stream.
+#[inline]
+pub fn by_key(scan: &Scan, frame: &Frame<'_>) -> Result<Option<Option<Row>>> {
+    let is_plain = |bound: &Bound| matches!(bound.value, Expr::Constant(_) | Expr::Parameter(_));
+    if scan.bounds.is_empty() || !scan.bounds.iter().all(is_plain) {
+        return Ok(None);
+    }
+    let known = evaluate(scan.bounds.iter(), &[], frame)?;
+    let has_null = known.iter().any(|(_, value)| value.is_null());
+    let Some(key) = key(&scan.table, &known).filter(|_| !has_null) else { return Ok(None) };
+    let item = frame.environment.reader()?.get(&scan.table.container, &key)?;
+    item.map_or(Ok(None), |item| row_of(scan, item, &mut Row::default(), frame)).map(Some)
+}
+
+#[inline]
+fn evaluate<'a>(
+    bounds: impl Iterator<Item = &'a Bound>,
+    outer: &[Datum],
+    frame: &Frame<'_>,
+) -> Result<SmallVec<[Known<'a>; 2]>> {
+    let mut known = SmallVec::new();
+    for bound in bounds {
+        known.push((bound, bound.value.evaluate(outer, frame)?));
+    }
+    Ok(known)
+}
+
+/// `spare` keeps the row that the filter refuses, for the next item.
+#[inline]
+fn row_of(scan: &Scan, item: Item, spare: &mut Row, frame: &Frame<'_>) -> Result<Option<Row>> {
+    if spare.len() != scan.width {
+        *spare = Row::nulls(scan.width);
+    }
+    for (column, slot) in &scan.slots {
+        spare.0[*slot].set(mapping::read(item.body(), &scan.table.columns[*column]));
+    }
+    if !Expr::all_hold(&scan.filter, spare, frame)? {
+        return Ok(None);
+    }
+    scan.item_slot.into_iter().zip([item]).for_each(|(slot, item)| spare.0[slot] = Datum::Item(Box::new(item)));
+    Ok(Some(std::mem::take(spare)))
 }
 
 fn bounds_on<'k>(known: &'k [Known<'k>], column: usize) -> impl Iterator<Item = &'k Known<'k>> {
