@@ -12,6 +12,7 @@ use postgres::Postgres;
 use relay::Relay;
 
 use crate::frame::{Bench, Figure, Role, Row, Server, item::Item, scatter};
+use crate::matrix::Api;
 use crate::sql::{client::Client, load, queries};
 
 /// As many as pgbench has accounts at its least scale.
@@ -19,6 +20,8 @@ const ITEMS: u64 = 100_000;
 const CONNECTIONS: usize = 32;
 /// The size of a gateway's pool.
 const SESSIONS: usize = 16;
+const BULK_ITEMS: u64 = 100;
+const BULK_CONNECTIONS: u64 = 4;
 const COUNTED_REQUESTS: u64 = 500;
 
 pub async fn run(bench: &Bench) -> Result<()> {
@@ -126,8 +129,23 @@ async fn growth(bench: &Bench) -> Result<()> {
         let database = format!("items{items}");
         postgres.run("createdb", &[&database])?;
         let gateway = start_gateway(bench, postgres.port(), &database).await?;
-        load(&gateway, items).await?;
+        load_for_queries(&gateway, items).await?;
         postgres.settle(&database).map(|()| gateway)
     };
     queries::compare_sizes(bench, "engine/growth", start).await
+}
+
+/// In bulk, and with an index on only the paths that the query names: all twenty would make the load several times longer.
+async fn load_for_queries(gateway: &Server, items: u64) -> Result<()> {
+    let policy = r#""indexingPolicy":{
+        "includedPaths":[{"path":"/batch/?"},{"path":"/age/?"}],"excludedPaths":[{"path":"/*"}]},"#;
+    Client::connect(gateway).await?.create_container_with(policy).await?;
+    let load_some = async |lane: u64| -> Result<()> {
+        for first in (lane * BULK_ITEMS..items).step_by((BULK_CONNECTIONS * BULK_ITEMS) as usize) {
+            // A client signs with the time at which it connected, which is good for 15 minutes.
+            Client::connect(gateway).await?.add_all(first..items.min(first + BULK_ITEMS)).await?;
+        }
+        Ok(())
+    };
+    try_join_all((0..BULK_CONNECTIONS).map(&load_some)).await.map(drop)
 }

@@ -32,9 +32,14 @@ impl Client {
     }
 
     pub async fn create_container(&mut self) -> Result<()> {
+        self.create_container_with("").await
+    }
+
+    /// `fields` go before the definition's own, each with its comma.
+    pub async fn create_container_with(&mut self, fields: &str) -> Result<()> {
         self.post("/dbs", ("dbs", ""), &[JSON], br#"{"id":"bench"}"#).await?;
-        let container = br#"{"id":"items","partitionKey":{"paths":["/id"],"kind":"Hash","version":2}}"#;
-        self.post("/dbs/bench/colls", ("colls", DATABASE), &[JSON], container).await.map(drop)
+        let container = ["{", fields, r#""id":"items","partitionKey":{"paths":["/id"],"kind":"Hash","version":2}}"#];
+        self.post("/dbs/bench/colls", ("colls", DATABASE), &[JSON], container.concat().as_bytes()).await.map(drop)
     }
 
     pub async fn read(&mut self, item: Item) -> Result<()> {
