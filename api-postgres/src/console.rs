@@ -40,6 +40,7 @@ impl Language for PostgresAdapter {
             reader: None,
             sequences: None,
             drawn: None,
+            assignments: None,
             is_serializable: false,
             memo: Default::default(),
         };

@@ -67,6 +67,7 @@ const PARAMETERS: &[Parameter] = &[
     parameter("client_encoding", "UTF8", true, Values::Checked(encoding)),
     parameter("client_min_messages", "notice", false, Values::OneOf(&["log", "notice", "warning", "error"])),
     parameter("DateStyle", "ISO, MDY", true, Values::Checked(date_style)),
+    parameter("default_table_access_method", "heap", false, Values::OneOf(&["heap"])),
     parameter("default_transaction_isolation", "read committed", false, Values::OneOf(ISOLATION_LEVELS)),
     parameter("default_transaction_read_only", "off", true, Values::Boolean),
     parameter("extra_float_digits", "1", false, Values::Checked(|_, text| within(text, 1, 3))),
@@ -75,6 +76,7 @@ const PARAMETERS: &[Parameter] = &[
     parameter("integer_datetimes", "on", true, Values::Fixed),
     parameter("IntervalStyle", "postgres", true, Values::OneOf(&["postgres"])),
     parameter("is_superuser", "off", true, Values::Fixed),
+    parameter("jit", "off", false, Values::Boolean),
     parameter("lc_collate", "C.UTF-8", false, Values::Fixed),
     parameter("lc_ctype", "C.UTF-8", false, Values::Fixed),
     parameter("lock_timeout", "0", false, Values::Any),
@@ -93,6 +95,14 @@ const PARAMETERS: &[Parameter] = &[
     parameter("transaction_read_only", "off", false, Values::Boolean),
     parameter("work_mem", "4MB", false, Values::Any),
 ];
+/// The first words of the names of PostgreSQL's other parameters.
+const OTHER_PARAMETERS: &str = "allow archive array authentication autovacuum backend backslash backtrace bgwriter block \
+    bonjour checkpoint client cluster commit compute config constraint cpu cursor data db deadlock debug default dynamic \
+    effective enable escape event exit extension external force from fsync full geqo gin hash hba hot huge ident idle \
+    ignore jit join krb lc listen lo local log logging logical maintenance max min old parallel password plan port post \
+    pre primary promote quote random recovery recursive remove restart restore restrict role segment seed seq session \
+    shared ssl stats superuser synchronize synchronous syslog tcp temp timezone trace track transaction transform unix \
+    update vacuum wal xmlbinary xmloption zero";
 
 fn within(text: &str, least: i64, most: i64) -> Result<Option<String>> {
     let value =
@@ -156,6 +166,10 @@ fn find(name: &str) -> Option<&'static Parameter> {
 }
 
 fn unrecognized(name: &str) -> Error {
+    let first_word = name.split('_').next().unwrap_or_default();
+    if name.starts_with("citus.") || OTHER_PARAMETERS.split(' ').any(|word| word.eq_ignore_ascii_case(first_word)) {
+        return not_supported(&format!("the configuration parameter {name}"));
+    }
     error!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\"")
 }
 

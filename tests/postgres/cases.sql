@@ -259,3 +259,34 @@ DEALLOCATE nothing
 SELECT pg_catalog.pg_namespace.nspname FROM pg_catalog.pg_namespace WHERE oid = 2200
 SELECT pg_advisory_unlock_all(); CLOSE ALL; UNLISTEN *; RESET ALL
 DISCARD ALL
+
+-- Recursion, several sets in a select list, and other spellings.
+CREATE TABLE tree (id int PRIMARY KEY, parent int, label text, UNIQUE (label, id))
+INSERT INTO tree VALUES (1, NULL, 'a'), (2, 1, 'b'), (3, 1, NULL), (4, 2, 'd'), (5, 5, 'e')
+WITH RECURSIVE up(id, path) AS (SELECT id, label FROM tree WHERE parent IS NULL UNION ALL SELECT t.id, path || '/' || t.label FROM tree t JOIN up ON t.parent = up.id) SELECT * FROM up
+WITH RECURSIVE r AS (SELECT 5 AS id UNION SELECT parent FROM tree JOIN r USING (id)) SELECT * FROM r a, r b
+WITH RECURSIVE r(n) AS (VALUES (1) UNION ALL SELECT n + 1 FROM r) SELECT n FROM r LIMIT 4
+WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 0.5 FROM r WHERE n < 3) SELECT n FROM r
+WITH RECURSIVE a AS (SELECT 1 n UNION ALL SELECT 2.5), b AS (SELECT n FROM a UNION SELECT n + 1 FROM b WHERE n < 3) SELECT * FROM b
+SELECT id, (WITH RECURSIVE r(id) AS (SELECT t.id UNION SELECT parent FROM tree JOIN r USING (id)) SELECT count(id) FROM r) FROM tree t
+SELECT id, generate_series(1, id), unnest(ARRAY['x', 'y']), generate_subscripts(ARRAY[7, 8, 9], 1) FROM tree WHERE id < 5
+SELECT id, label FROM tree WHERE parent > 0 ORDER BY label DESC, parent LIMIT 2 OFFSET 1
+SELECT id, parent ISNULL, label isnull FROM tree WHERE id BETWEEN ASYMMETRIC 1 AND 3 GROUP BY ALL id
+SELECT json_build_object('b', 1e20::float8, 'a', json_build_object(1, NULL), 'b', '{"k": [1, 2]}'::jsonb, 't', timestamp '2020-01-02')
+SELECT indkey, indkey[0], indoption, 1 = ANY (indkey), unnest(indkey), generate_subscripts(indkey, 1) FROM pg_index WHERE indrelid = 'tree'::regclass
+SELECT set_config('app.tenant', 'a', false), set_config('timezone', 'asia/tokyo', true)
+SELECT current_setting('app.tenant'), current_setting('timezone')
+SELECT pg_size_pretty(sum(id::bigint * 5000)) FROM tree
+SELECT constraint_name::text, column_name::text, ordinal_position::int FROM information_schema.key_column_usage WHERE table_name = 'tree'
+CREATE TABLE measures (a numeric(7, 2), b numeric, c smallint, d real, e timestamp(3), f date, g numeric(5, -2), h int GENERATED ALWAYS AS IDENTITY)
+SELECT column_name::text, numeric_precision::int, numeric_precision_radix::int, numeric_scale::int, datetime_precision::int, is_identity::text FROM information_schema.columns WHERE table_name = 'measures'
+ALTER TABLE tree ADD COLUMN note text
+SELECT * FROM tree
+ANALYZE VERBOSE tree (id), measures
+VACUUM (ANALYZE) tree
+RESET TIME ZONE
+DROP INDEX CONCURRENTLY IF EXISTS absent
+COPY tree TO STDOUT (FORMAT csv, HEADER maybe)
+COPY tree TO STDOUT (FORMAT excel)
+COPY tree TO STDOUT (SEPARATOR ';')
+COPY tree TO STDOUT CSV DELIMITER

@@ -9,6 +9,7 @@ AWKWARD = ["", None, "a,b", 'say "x"', "two\nlines\r", "tab\t\\N\\", "\\.", "é|
 OPTIONS = [
     "",
     "CSV HEADER",
+    "CSV DELIMITER ';' QUOTE '!'",
     "(DELIMITER '|', NULL 'nil')",
     "(FORMAT csv, DELIMITER ';', QUOTE '''', ESCAPE '\\', NULL 'NULL', HEADER)",
 ]
@@ -28,6 +29,14 @@ INPUTS = [
     ("CSV", b"1,a\n,b\n"),
     ("(FORMAT csv, FORCE_NULL (value))", b'1,""\n'),
     ("CSV FORCE NOT NULL value", b"1,\n"),
+    ("WITH DELIMITER AS ';' CSV HEADER ENCODING 'utf8' QUOTE '|' FORCE NULL value", b"x\n1;||\n2;|a;b|\n"),
+    ("(FORMAT 'csv', HEADER on, FREEZE off)", b"x\n1,a\n"),
+    ("(FORMAT csv, HEADER 0)", b"1,a\n"),
+    ("(FORMAT csv, HEADER match)", b'id,"value"\n1,a\n'),
+    ("(FORMAT csv, HEADER match)", b"value,id\n1,a\n"),
+    ("CSV ENCODING 'win1252'", b"1,caf\xe9 \x80\n"),
+    ("(ENCODING latin1)", b"1\tcaf\xe9 \x80\n"),
+    ("(HEADER match)", b"id\n1\ta\n"),
 ]
 
 
@@ -71,3 +80,20 @@ def test_a_sequence_gives_no_number_twice(start_server):
     server.crash_and_restart()
     with connect(server.ready["postgres"]) as db:
         assert rows(db, "INSERT INTO t DEFAULT VALUES RETURNING id > 100") == [(True,)]
+
+
+def test_a_refusal_names_what_is_odd_about_the_file(db):
+    db.execute("CREATE TABLE t (id int, born date)")
+    for data, cause in [
+        (b"1;2020-01-02\n", "DELIMITER ';'"),
+        (b"ID,Born\n1,2020-01-02\n", "Give HEADER"),
+        (b"People of 2020\n1,2020-01-02\n", "title"),
+        (b"1,2020-01-02\n\n", "empty"),
+        (b"1,31/01/2020\n", "datestyle"),
+        (b"1,f\xe9v\n", "WIN1252"),
+        ("1,2020-01-02\n".encode("utf-8-sig"), "byte order mark"),
+        ("1,2020-01-02\r\n".encode("utf-16"), "UTF-16"),
+    ]:
+        with pytest.raises(psycopg.Error) as caught:
+            load(db, "COPY t FROM STDIN CSV", data)
+        assert cause in caught.value.diag.message_hint

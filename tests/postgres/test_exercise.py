@@ -90,6 +90,7 @@ def test_psql_describes_tables_as_it_does_on_postgresql(url, oracle_url):
         \di
         \d
         \d nothing
+        \d named
     """
     ours = psql(url, script, "-A").replace("|localhost", "|postgres")
     assert ours == psql(oracle_url, script, "-A")
@@ -97,3 +98,7 @@ def test_psql_describes_tables_as_it_does_on_postgresql(url, oracle_url):
 
 def test_psql_lists_databases(url, db):
     assert f"{db.info.dbname}|localhost|UTF8|C.UTF-8|C.UTF-8||libc|" in psql(url, r"\l", "-At").splitlines()
+
+
+def test_psql_lists_roles(url):
+    assert psql(url, r"\du", "-At") == "localhost|Create DB|{}\n"

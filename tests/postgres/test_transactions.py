@@ -74,3 +74,17 @@ def test_definitions_show_at_the_commit(db, other):
     db.execute("COMMIT")
     assert rows(other, "SELECT tablename FROM pg_tables") == [("u",)]
     assert rows(other, "SELECT * FROM u") == [(1,), (2,)]
+
+
+def test_a_snapshot_keeps_its_definitions(db, other):
+    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+    before = rows(db, "SELECT * FROM t")
+    other.execute("ALTER TABLE t ADD COLUMN more int DEFAULT 1; CREATE TABLE u (id int)")
+    assert rows(db, "SELECT * FROM t") == before
+    db.execute("SAVEPOINT s")
+    for statement, state in [("* FROM u", "40001"), ("more FROM t", "40001"), ("* FROM absent", "42P01")]:
+        assert refusal(db, f"SELECT {statement}").sqlstate == state
+        db.execute("ROLLBACK TO s")
+    db.execute("UPDATE t SET n = 5")
+    assert refusal(db, "COMMIT").sqlstate == "40001"
+    assert rows(db, "SELECT n, more FROM t") == [(0, 1), (0, 1)]

@@ -1,6 +1,7 @@
 //! A database's containers, as the tables of its one schema, `public`.
 
 pub mod definition;
+mod information;
 pub mod sequence;
 pub mod system;
 mod table;

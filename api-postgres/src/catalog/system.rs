@@ -6,15 +6,15 @@ use orrery_core::query::{Position, Query};
 
 use super::definition::Placement;
 use super::sequence::SequenceKind;
-use super::{Column, Layout, PUBLIC, Schema, Table, TableIndex};
-use crate::error::{Result, error};
+use super::{Column, Layout, PUBLIC, Schema, Table, TableIndex, information};
+use crate::error::{Result, error, not_supported};
 use crate::language::expression::Environment;
 use crate::language::parse::{self, quote};
-use crate::types::{Datum, Modifier, Row, Type};
+use crate::types::{Datum, Row, Type};
 
 pub const CATALOG: &str = "pg_catalog";
 pub const INFORMATION: &str = "information_schema";
-const NAMESPACES: [(i64, &str); 3] = [(11, CATALOG), (2200, PUBLIC), (13_000, INFORMATION)];
+pub(super) const NAMESPACES: [(i64, &str); 3] = [(11, CATALOG), (2200, PUBLIC), (13_000, INFORMATION)];
 const OWNER: i64 = 10;
 const HEAP: i64 = 2;
 const BTREE: i64 = 403;
@@ -28,13 +28,14 @@ pub struct SystemTable {
     pub schema: &'static str,
     pub name: &'static str,
     /// `name:type`, between spaces.
-    columns: &'static str,
+    pub(super) columns: &'static str,
     pub rows: fn(&Environment<'_>) -> Result<Vec<Row>>,
 }
 
 macro_rules! row {
     ($($value:expr),* $(,)?) => { Row(vec![$(Datum::from($value)),*]) };
 }
+pub(super) use row;
 
 const NULL: Datum = Datum::Null;
 
@@ -61,9 +62,21 @@ static TABLES: &[SystemTable] = &[
     table("pg_namespace", "oid:oid nspname:name nspowner:oid nspacl:text[]", |_| {
         Ok(NAMESPACES.map(|(oid, name)| row![oid, name, OWNER, NULL]).into())
     }),
-    table("pg_roles", "oid:oid rolname:name rolsuper:bool rolcanlogin:bool", |environment| {
-        Ok(vec![row![OWNER, &*environment.settings.user, false, true]])
-    }),
+    table(
+        "pg_roles",
+        "oid:oid rolname:name rolsuper:bool rolinherit:bool rolcreaterole:bool rolcreatedb:bool rolcanlogin:bool \
+         rolreplication:bool rolconnlimit:int4 rolvaliduntil:timestamptz rolbypassrls:bool",
+        |environment| {
+            Ok(vec![row![OWNER, &*environment.settings.user, false, true, false, true, true, false, -1, NULL, false]])
+        },
+    ),
+    table("pg_tablespace", "oid:oid spcname:name spcowner:oid", |_| Ok(vec![row![1663, "pg_default", OWNER]])),
+    // Tools name it in queries that read it only for an identity column.
+    table(
+        "pg_sequence",
+        "seqrelid:oid seqstart:int8 seqincrement:int8 seqmax:int8 seqmin:int8 seqcache:int8 seqcycle:bool",
+        |_| Err(not_supported("reading the catalog relation pg_sequence")),
+    ),
     table("pg_am", "oid:oid amname:name amtype:char", |_| Ok(vec![row![HEAP, "heap", "t"], row![BTREE, "btree", "i"]])),
     table("pg_collation", "oid:oid collname:name collnamespace:oid", |_| {
         Ok(vec![row![DEFAULT_COLLATION, "default", NAMESPACES[0].0], row![950, "C", NAMESPACES[0].0]])
@@ -80,7 +93,7 @@ static TABLES: &[SystemTable] = &[
         "oid:oid relname:name relkind:char relam:oid relhasindex:bool relnatts:int2 relreplident:char relnamespace:oid \
          relowner:oid reltuples:float4 reloftype:oid reltablespace:oid reltoastrelid:oid relpersistence:char \
          relchecks:int2 relhasrules:bool relhastriggers:bool relhassubclass:bool relrowsecurity:bool \
-         relforcerowsecurity:bool relispartition:bool relacl:text[] reloptions:text[] relpartbound:text",
+         relforcerowsecurity:bool relispartition:bool relacl:text[] reloptions:text[] relpartbound:text reltype:oid",
         classes,
     ),
     table(
@@ -98,12 +111,16 @@ static TABLES: &[SystemTable] = &[
     table(
         "pg_index",
         "indexrelid:oid indrelid:oid indnatts:int2 indnkeyatts:int2 indisunique:bool indisprimary:bool indisvalid:bool \
-         indisclustered:bool indisreplident:bool indnullsnotdistinct:bool indexprs:text indpred:text indkey:int2[]",
+         indisclustered:bool indisreplident:bool indnullsnotdistinct:bool indexprs:text indpred:text indkey:int2vector \
+         indimmediate:bool indoption:int2vector indclass:oid[]",
         |environment| {
             Ok(each_index(environment, |table, own, index| {
                 let (count, unique, primary) = (index.columns.len(), index.is_unique, index.is_primary);
                 let (no, key) = (false, key_numbers(index));
-                Some(row![own, oid(table), count, count, unique, primary, true, no, no, no, NULL, NULL, key])
+                let options = index.columns.iter().map(|(_, descends)| Datum::Int(if *descends { 3 } else { 0 }));
+                let mut row = row![own, oid(table), count, count, unique, primary, true, no, no, no, NULL, NULL, key];
+                row.0.extend(row![true, options.collect::<Vec<_>>(), vec![Datum::Int(0); count]].0);
+                Some(row)
             }))
         },
     ),
@@ -134,6 +151,10 @@ static TABLES: &[SystemTable] = &[
             Some(row![PUBLIC, table.name(), &*index.name, NULL, index_definition(table, index, false)])
         }))
     }),
+    empty("pg_auth_members", "roleid:oid member:oid grantor:oid admin_option:bool"),
+    empty("pg_opclass", "oid:oid opcname:name opcdefault:bool"),
+    empty("pg_range", "rngtypid:oid rngsubtype:oid rngmultitypid:oid"),
+    empty("pg_partitioned_table", "partrelid:oid partstrat:char"),
     empty("pg_description", "objoid:oid classoid:oid objsubid:int4 description:text"),
     empty("pg_inherits", "inhrelid:oid inhparent:oid inhseqno:int4 inhdetachpending:bool"),
     empty(
@@ -167,38 +188,11 @@ static TABLES: &[SystemTable] = &[
         };
         Ok(placed(environment).flat_map(|(table, _)| shards(table)).collect())
     }),
-    SystemTable {
-        schema: INFORMATION,
-        name: "tables",
-        columns: "table_catalog:name table_schema:name table_name:name table_type:varchar",
-        rows: |environment| {
-            let row = |table: &Arc<Table>| row![&*environment.schema.database, PUBLIC, table.name(), "BASE TABLE"];
-            Ok(environment.schema.tables().iter().map(row).collect())
-        },
-    },
-    SystemTable {
-        schema: INFORMATION,
-        name: "columns",
-        columns: "table_catalog:name table_schema:name table_name:name column_name:name ordinal_position:int4 \
-                  column_default:varchar is_nullable:varchar data_type:varchar udt_name:name \
-                  character_maximum_length:int4 numeric_precision:int4 numeric_scale:int4",
-        rows: |environment| {
-            Ok(each_column(environment, |table, at, column @ Column { name, of, modifier, is_required, .. }| {
-                let (database, nullable) = (&*environment.schema.database, if *is_required { "NO" } else { "YES" });
-                let length = (*of == Type::Varchar && modifier.packed() > 0).then(|| modifier.packed() - 4);
-                let (name, default, of_name) = (name.as_str(), column.shown_default(table), of.to_string());
-                let (precision, scale) = match (*of, *modifier) {
-                    (_, Modifier::Digits { precision, scale }) => (Some(precision.into()), Some(scale.into())),
-                    (Type::Float4, _) => (Some(24), None),
-                    (Type::Float8, _) => (Some(53), None),
-                    _ => of.is_integer().then(|| (i32::from(of.size()) * 8, 0)).unzip(),
-                };
-                let mut row = row![database, PUBLIC, table.name(), name, at + 1, default, nullable, of_name, of.name()];
-                row.0.extend(row![length, precision, scale].0);
-                row
-            }))
-        },
-    },
+    information::SCHEMATA,
+    information::TABLES,
+    information::COLUMNS,
+    information::TABLE_CONSTRAINTS,
+    information::KEY_COLUMN_USAGE,
 ];
 
 /// Without a schema, only those of `pg_catalog` are found.
@@ -292,7 +286,7 @@ fn key_numbers(index: &TableIndex) -> Vec<Datum> {
     index.columns.iter().map(|(column, _)| (column + 1).into()).collect()
 }
 
-fn each_column<T>(environment: &Environment<'_>, row: impl Fn(&Table, usize, &Column) -> T) -> Vec<T> {
+pub(super) fn each_column<T>(environment: &Environment<'_>, row: impl Fn(&Table, usize, &Column) -> T) -> Vec<T> {
     let (tables, row) = (environment.schema.tables(), &row);
     tables
         .iter()
@@ -301,7 +295,10 @@ fn each_column<T>(environment: &Environment<'_>, row: impl Fn(&Table, usize, &Co
 }
 
 /// `row` is given each index's oid.
-fn each_index(environment: &Environment<'_>, row: impl Fn(&Table, i64, &TableIndex) -> Option<Row>) -> Vec<Row> {
+pub(super) fn each_index(
+    environment: &Environment<'_>,
+    row: impl Fn(&Table, i64, &TableIndex) -> Option<Row>,
+) -> Vec<Row> {
     let rows = |table: Arc<Table>| -> Vec<Row> {
         table.indexes.iter().zip(oid(&table) + 1..).filter_map(|(index, own)| row(&table, own, index)).collect()
     };
@@ -351,7 +348,7 @@ fn types(_: &Environment<'_>) -> Result<Vec<Row>> {
 fn classes(environment: &Environment<'_>) -> Result<Vec<Row>> {
     let class = |mut own: Row, namespace: usize| {
         let (namespace, no) = (NAMESPACES[namespace].0, false);
-        own.0.extend(row![namespace, OWNER, -1.0, 0, 0, 0, "p", 0, no, no, no, no, no, no, NULL, NULL, NULL].0);
+        own.0.extend(row![namespace, OWNER, -1.0, 0, 0, 0, "p", 0, no, no, no, no, no, no, NULL, NULL, NULL, 0].0);
         own
     };
     let mut rows = each_index(environment, |_, own, index| {
@@ -370,7 +367,7 @@ fn classes(environment: &Environment<'_>) -> Result<Vec<Row>> {
 }
 
 fn attributes(environment: &Environment<'_>) -> Result<Vec<Row>> {
-    Ok(each_column(environment, |table, at, column| {
+    let attribute = |table: &Table, owner: i64, at: usize, column: &Column| {
         let (of, has_default) = (column.of, column.shown_default(table).is_some());
         let identity = match column.sequence_kind() {
             Some(SequenceKind::IdentityAlways) => "a",
@@ -384,11 +381,21 @@ fn attributes(environment: &Environment<'_>) -> Result<Vec<Row>> {
         } else {
             "p"
         };
-        let mut row = row![oid(table), &*column.name, of.oid(), i32::from(of.size()), at + 1, column.modifier.packed()];
+        let mut row = row![owner, &*column.name, of.oid(), i32::from(of.size()), at + 1, column.modifier.packed()];
         row.0
             .extend(row![column.is_required, has_default, collation(of), storage, identity, "", "", false, -1, NULL].0);
         row
-    }))
+    };
+    let mut rows = each_column(environment, |table, at, column| attribute(table, oid(table), at, column));
+    for table in environment.schema.tables() {
+        for (index, own) in table.indexes.iter().zip(oid(&table) + 1..) {
+            rows.extend(index.columns.iter().enumerate().map(|(at, (column, _))| {
+                let Column { name, of, modifier, .. } = &table.columns[*column];
+                attribute(&table, own, at, &Column { modifier: *modifier, ..Column::new(name, *of) })
+            }));
+        }
+    }
+    Ok(rows)
 }
 
 /// The tables that Citus would manage, each with its kind. Every container of another API is distributed.

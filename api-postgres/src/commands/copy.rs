@@ -3,26 +3,23 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use orrery_core::load::{Load, Loading};
 use orrery_core::value::{Encoded, ValueRef};
-use orrery_core::{Budget, Clock, Container, RefusedLoad};
-use pgwire::messages::copy::{CopyDone, CopyInResponse, CopyOutResponse};
+use orrery_core::{Budget, Container, RefusedLoad};
+use pgwire::messages::copy::{CopyDone, CopyOutResponse};
 use tokio::task::JoinHandle;
 
+use super::copy_input::{Input, PIECE_BYTES, Parser, in_line};
 use super::staging::{Batch, insert_all};
 use super::{Prepared, Request, Session};
 use crate::catalog::Table;
-use crate::error::{Error, Field, Result, bail, error, excerpt, require};
-use crate::execute::write::{checked_body, refusal, whole_row};
+use crate::error::{Error, Result};
+use crate::execute::write::{refusal, whole_row};
 use crate::language::check::{Command, CopyFormat, CopyIn};
-use crate::language::expression::{Environment, Frame};
 use crate::language::plan::{Node, OutputColumn};
-use crate::types::cast::{self, Coercion};
-use crate::types::{Datum, Modifier, Row, text};
-use crate::wire::copy::{Fields, Lines, write_line};
+use crate::wire::Link;
+use crate::wire::copy::write_line;
 use crate::wire::response::{Encoding, Tag, put, put_directly};
-use crate::wire::{Decoder, Link, MAX_MESSAGE_BYTES};
 
 /// A load costs some ten syncs, and empties the cache of items. From this much memory on, it is quicker all the same.
 const LOAD_BYTES: usize = 12 << 20;
@@ -32,8 +29,6 @@ const MAX_THREADS: usize = 6;
 const STAGE_EMPTY_TABLE_BYTES: usize = 4 << 20;
 /// What a transaction holds for each row, beyond two copies of its body.
 const ROW_OVERHEAD_BYTES: usize = 400;
-/// So much is read between two chances for other clients.
-const PIECE_BYTES: usize = 64 << 10;
 
 impl Session {
     pub(super) async fn copy_out(
@@ -181,144 +176,6 @@ impl Session {
     }
 }
 
-pub(super) fn in_line(error: Error, table: &Table, number: u64) -> Error {
-    error.with(Field::Context, format!("COPY {}, line {number}", table.name()))
-}
-
 fn push(loading: &mut Loading, table: &Table, number: u64, body: &Encoded) -> Result<()> {
     loading.push(number, body.record()).map_err(|error| in_line(error.into(), table, number))
-}
-
-/// The client's data.
-struct Input<'a> {
-    copy: &'a CopyIn,
-    budget: &'a Budget,
-    link: &'a mut Link,
-    lines: Lines,
-    /// What is left of the last message.
-    data: Bytes,
-    is_complete: bool,
-    skips_header: bool,
-    rows: u64,
-}
-
-/// Whole lines.
-#[derive(Default)]
-struct Chunk {
-    text: Vec<u8>,
-    /// The length and the number of each.
-    lines: Vec<(usize, u64)>,
-    /// What is wrong with the line after them.
-    fault: Option<Error>,
-}
-
-impl<'a> Input<'a> {
-    async fn start(copy: &'a CopyIn, budget: &'a Budget, link: &'a mut Link) -> Result<Input<'a>> {
-        put(&mut link.out, CopyInResponse::new(0, copy.targets.len() as i16, vec![0; copy.targets.len()]));
-        link.flush().await?;
-        let (lines, data, is_complete, rows) = Default::default();
-        Ok(Input { copy, budget, link, lines, data, is_complete, skips_header: copy.format.has_header, rows })
-    }
-
-    /// About so many bytes, or nothing at the end.
-    async fn next(&mut self, bytes: usize) -> Result<Option<Chunk>> {
-        if self.is_complete {
-            return Ok(None);
-        }
-        tokio::task::yield_now().await;
-        let mut chunk = Chunk { text: Vec::with_capacity(bytes + 2 * PIECE_BYTES), ..Chunk::default() };
-        while !self.is_complete && chunk.text.len() + chunk.lines.len() < bytes {
-            if self.data.is_empty() {
-                self.receive().await?;
-            }
-            self.budget.tick()?;
-            self.lines.push(&self.data.split_to(self.data.len().min(PIECE_BYTES)));
-            chunk.fault = self.take_lines(&mut chunk).err();
-            self.is_complete |= chunk.fault.is_some();
-        }
-        self.rows += chunk.lines.len() as u64;
-        Ok(self.budget.check().map(|()| Some(chunk))?)
-    }
-
-    fn take_lines(&mut self, chunk: &mut Chunk) -> Result<()> {
-        loop {
-            let (next, CopyIn { table, format, .. }) = (self.lines.number + 1, self.copy);
-            let line = self.lines.next(format, self.is_complete).map_err(|error| in_line(error, table, next))?;
-            let Some((line, number)) = line else { return Ok(()) };
-            if !std::mem::take(&mut self.skips_header) {
-                chunk.text.extend_from_slice(line);
-                chunk.lines.push((line.len(), number));
-            }
-        }
-    }
-
-    async fn receive(&mut self) -> Result<()> {
-        match self.link.receive(MAX_MESSAGE_BYTES).await? {
-            (b'd', data) => self.data = data,
-            (b'c', _) => self.is_complete = true,
-            (b'f', reason) => bail!(QUERY_CANCELED, "COPY from stdin failed: {}", Decoder(&reason).string()?),
-            (b'H' | b'S', _) => {}
-            (letter, _) => bail!(PROTOCOL_VIOLATION, "unexpected message type 0x{letter:02X} during COPY from stdin"),
-        }
-        Ok(())
-    }
-}
-
-struct Parser<'a> {
-    copy: &'a CopyIn,
-    frame: Frame<'a>,
-    clock: &'a Clock,
-    row: Row,
-    scratch: Vec<u8>,
-}
-
-impl<'a> Parser<'a> {
-    fn new(copy: &'a CopyIn, environment: &'a Environment<'a>, clock: &'a Clock) -> Parser<'a> {
-        let row = Row::nulls(copy.table.columns.len());
-        Parser { copy, frame: Frame::new(environment), clock, row, scratch: Vec::new() }
-    }
-
-    fn each_body(&mut self, chunk: Chunk, mut visit: impl FnMut(u64, Encoded) -> Result<()>) -> Result<()> {
-        let mut rest = &chunk.text[..];
-        for (length, number) in chunk.lines {
-            let line;
-            (line, rest) = rest.split_at(length);
-            visit(number, self.body(line, number)?)?;
-        }
-        chunk.fault.map_or(Ok(()), Err)
-    }
-
-    fn body(&mut self, line: &[u8], number: u64) -> Result<Encoded> {
-        let (CopyIn { table, targets, defaults, format }, environment) = (self.copy, self.frame.environment);
-        let context = |error: Error, part: &str, text: &[u8]| {
-            let text = excerpt(&String::from_utf8_lossy(text));
-            error.with(Field::Context, format!("COPY {}, line {number}{part}: \"{text}\"", table.name()))
-        };
-        let in_line = |error: Error| context(error, "", line);
-        let mut fields = Fields { format, rest: Some(line) };
-        for (at, place) in targets.iter().enumerate() {
-            let column = &table.columns[*place];
-            let rest = fields
-                .rest
-                .ok_or_else(|| in_line(error!(BAD_COPY_FORMAT, "missing data for column \"{}\"", column.name)))?;
-            self.row.0[*place] = match fields.next(rest, at, &mut self.scratch).map_err(in_line)? {
-                None => Datum::Null,
-                Some(field) => {
-                    let mut value = text::utf8(field).and_then(|field| text::parse(field, column.of, environment));
-                    if column.modifier != Modifier::None {
-                        value = value.and_then(|value| cast::modify(value, column.modifier, Coercion::Assignment));
-                    }
-                    value.map_err(|error| context(error, &format!(", column {}", column.name), field))?
-                }
-            };
-        }
-        let mut finish = || {
-            require!(fields.rest.is_none(), BAD_COPY_FORMAT, "extra data after last expected column");
-            for (place, default) in defaults {
-                self.row.0[*place] = default.evaluate(&[], &self.frame)?;
-            }
-            checked_body(table, &self.row, None, self.clock, environment)
-        };
-        finish().map_err(in_line)
-    }
 }

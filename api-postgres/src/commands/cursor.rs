@@ -95,6 +95,7 @@ impl Session {
                     (rows, has_ended) = (rows + more, is_last);
                 }
                 *self.running.lock() = None;
+                self.make_assignments()?;
                 Ok(has_ended.then_some(Tag("SELECT", Some(rows))))
             }
         }

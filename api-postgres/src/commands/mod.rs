@@ -1,6 +1,7 @@
 //! A session: it plans statements and runs them, alone or within its transaction.
 
 mod copy;
+mod copy_input;
 pub mod cursor;
 mod define;
 mod read;
@@ -20,7 +21,7 @@ use crate::catalog::{Schema, Table};
 use crate::error::{Error, Field, Result, code, require};
 use crate::execute::write::{self, Written};
 use crate::language::check::{self, Command, Control, Plan};
-use crate::language::expression::Environment;
+use crate::language::expression::{Assignments, Environment};
 use crate::language::parse::Parsed;
 use crate::language::plan::Write;
 use crate::settings::{Isolation, Settings};
@@ -31,10 +32,11 @@ use crate::wire::response::{Encoding, Tag, report};
 /// The budget of the statement that a session is running, through which it can be cancelled.
 pub type Running = Arc<Mutex<Option<Budget>>>;
 
-/// What all sessions share. Each has its own, so that its statements touch no count that other threads do.
+/// What a session's statements reach beyond it. Each session has its own, so that they touch no count that other threads do.
 struct Server {
     context: Arc<Context>,
     sequences: Arc<Sequences>,
+    assignments: Assignments,
 }
 
 pub struct Session {
@@ -86,6 +88,7 @@ impl Scene {
             reader: None,
             sequences: Some(&server.sequences),
             drawn: None,
+            assignments: Some(&server.assignments),
             is_serializable: *is_serializable,
             memo: Mutex::default(),
         }
@@ -98,7 +101,7 @@ impl Session {
         let schema = Arc::new(Schema::new(context.store.catalog(), &settings.database, Default::default()));
         let settings = Arc::new(settings);
         Session {
-            server: Arc::new(Server { context, sequences }),
+            server: Arc::new(Server { context, sequences, assignments: Assignments::default() }),
             peer,
             defaults: settings.clone(),
             settings,
@@ -214,6 +217,9 @@ impl Session {
         };
         self.last_charge = budget.settle();
         *self.running.lock() = None;
+        if request.prepared.plan.is_volatile && tag.is_ok() {
+            self.make_assignments()?;
+        }
         if request.is_last && tag.is_ok() {
             self.end_implicit().await?;
         }

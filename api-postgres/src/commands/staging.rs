@@ -119,7 +119,7 @@ pub fn insert_all(
     for (line, body) in bodies {
         if let Err(error) = transaction.insert(&table.container, body.record()) {
             let error = refusal(error, table, &whole_row(table, body.record()), &scene.environment(&[]));
-            return Err(if *line > 0 { super::copy::in_line(error, table, *line) } else { error });
+            return Err(if *line > 0 { super::copy_input::in_line(error, table, *line) } else { error });
         }
     }
     Ok(())

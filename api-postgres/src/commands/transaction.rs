@@ -183,6 +183,7 @@ impl Session {
     /// After an error: an explicit block waits for ROLLBACK, and an implicit one is rolled back.
     pub fn fail(&mut self) {
         *self.running.lock() = None;
+        self.server.assignments.lock().clear();
         match &mut self.block {
             Some(block) if block.is_explicit => block.has_failed = true,
             _ => self.roll_back(),
@@ -312,6 +313,11 @@ impl Session {
             Control::NothingToDo(tag) => tag,
         };
         Ok(Tag(tag, None))
+    }
+
+    pub(super) fn make_assignments(&mut self) -> Result<()> {
+        let assignments = std::mem::take(&mut *self.server.assignments.lock());
+        assignments.into_iter().try_for_each(|((is_local, name), value)| self.set(&name, Some(&value), is_local))
     }
 
     fn set_modes(&mut self, modes: &Modes, prefix: &str) -> Result<()> {

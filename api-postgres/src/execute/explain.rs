@@ -113,6 +113,9 @@ impl Report<'_> {
             Node::Distinct { input, .. } => ("Unique".into(), vec![input]),
             Node::Limit { input, .. } => ("Limit".into(), vec![input]),
             Node::Append(inputs) => ("Append".into(), inputs.iter().collect()),
+            Node::Zip(inputs) => ("Zip".into(), inputs.iter().collect()),
+            Node::Recursion(recursion) => ("Recursive Union".into(), vec![&recursion.start, &recursion.step]),
+            Node::LastRound(_) => ("WorkTable Scan".into(), Vec::new()),
             Node::Compare { sides, keeps_shared, .. } => {
                 (if *keeps_shared { "Intersect" } else { "Except" }.into(), sides.iter().collect())
             }

@@ -4,6 +4,7 @@ mod aggregate;
 pub mod explain;
 mod hashed;
 mod join;
+mod recursion;
 mod scan;
 pub mod subquery;
 pub mod write;
@@ -96,7 +97,7 @@ fn open_beside<'a>(node: &'a Node, frame: &Frame<'a>, outer: &[Datum]) -> Result
         Node::Place { input, slots, width, arguments } => {
             let rows = match (&**input, arguments) {
                 (_, Some(arguments)) => open(input, &frame.enter(arguments, outer)?)?,
-                (Node::Function { .. }, None) => open_beside(input, frame, outer)?,
+                (Node::Function { .. } | Node::Zip(_), None) => open_beside(input, frame, outer)?,
                 _ => open(input, frame)?,
             };
             rows.project(move |mut columns| {
@@ -127,6 +128,21 @@ fn open_beside<'a>(node: &'a Node, frame: &Frame<'a>, outer: &[Datum]) -> Result
         Node::Append(inputs) => {
             Stream::from_rows(frame.environment.reader()?.budget(), &Position::default(), inputs.iter().map(Ok))
                 .unnest(move |input| open(input, &own))
+        }
+        Node::Zip(inputs) => {
+            let mut inputs = inputs.iter().map(|input| open_beside(input, frame, outer)).collect::<Result<Vec<_>>>()?;
+            let mut next = move || {
+                let rows = inputs.iter_mut().map(|rows| rows.next().transpose()).collect::<Result<Vec<_>>>()?;
+                let has_ended = rows.iter().all(Option::is_none);
+                Ok((!has_ended)
+                    .then(|| Row(rows.into_iter().map(|row| row.and_then(|mut row| row.0.pop()).into()).collect())))
+            };
+            stream(frame, std::iter::from_fn(move || next().transpose()))?
+        }
+        Node::Recursion(recursion) => recursion::open(recursion, frame)?,
+        Node::LastRound(id) => {
+            let rows = frame.last_round(*id);
+            stream(frame, (0..rows.len()).map(move |at| Ok(rows[at].clone())))?
         }
         Node::Compare { sides, keeps_shared, keeps_repeats } => compare(sides, *keeps_shared, *keeps_repeats, frame)?,
     })

@@ -2,7 +2,7 @@
 
 use orrery_core::identity::text_to_id;
 use orrery_core::index::SortField;
-use orrery_core::query::{Condition, Interval, JoinTable, Position, Query};
+use orrery_core::query::{Condition, Interval, JoinTable, Position, Query, Stream};
 use orrery_core::value::{Class, ClassOrder, ClassSet, Path, Value, ordered};
 use orrery_core::{ByteRange, Item, Key};
 use smallvec::SmallVec;
@@ -42,10 +42,12 @@ pub fn open<'a>(scan: &'a Scan, frame: &Frame<'a>, outer: &[Datum], wanted: Opti
     }
     let (query, is_in_key_order) = query(scan, &known, wanted, frame.environment)?;
     let selection = reader.query(container, &query, &Position::default())?;
-    Ok((
-        selection.items.errors::<Error>().project(to_row),
-        is_in_key_order || selection.sorted && !query.order.is_empty(),
-    ))
+    let (items, is_sorted) = (selection.items.errors(), is_in_key_order || selection.sorted && !query.order.is_empty());
+    // The filter meets the best items twice.
+    match wanted.filter(|_| !is_sorted && !scan.order.is_empty() && !scan.filter.iter().any(Expr::is_volatile)) {
+        Some(wanted) => Ok((best(items, scan, wanted, frame.clone()).project(to_row), true)),
+        None => Ok((items.project(to_row), is_sorted)),
+    }
 }
 
 /// If the bounds are a whole key: the row that it has, if any. This spares a point read the making of a stream.
@@ -75,18 +77,48 @@ fn evaluate<'a>(
     Ok(known)
 }
 
+/// Reads into `row` only the columns that the filter needs.
+#[inline]
+fn passes(scan: &Scan, item: &Item, row: &mut Row, frame: &Frame<'_>) -> Result<bool> {
+    if row.len() != scan.width {
+        *row = Row::nulls(scan.width);
+    }
+    read_into(row, &scan.slots[..scan.filtered_slots], &scan.table, item);
+    Expr::all_hold(&scan.filter, row, frame)
+}
+
+#[inline]
+fn read_into(row: &mut Row, slots: &[(usize, usize)], table: &Table, item: &Item) {
+    slots.iter().for_each(|(column, slot)| row.0[*slot].set(mapping::read(item.body(), &table.columns[*column])));
+}
+
+/// The first items in the scan's order, so that only those are made into rows.
+fn best<'a>(
+    items: Stream<'a, Item, Error>,
+    scan: &'a Scan,
+    wanted: usize,
+    frame: Frame<'a>,
+) -> Stream<'a, Item, Error> {
+    let mut row = Row::default();
+    items.filter(move |item| passes(scan, item, &mut row, &frame)).sort(Some(wanted), move |item, out| {
+        for (column, descends) in &scan.order {
+            let start = out.len();
+            mapping::read(item.body(), &scan.table.columns[*column]).write_key(out);
+            if *descends {
+                ordered::invert(&mut out[start..]);
+            }
+        }
+        Ok(())
+    })
+}
+
 /// `spare` keeps the row that the filter refuses, for the next item.
 #[inline]
 fn row_of(scan: &Scan, item: Item, spare: &mut Row, frame: &Frame<'_>) -> Result<Option<Row>> {
-    if spare.len() != scan.width {
-        *spare = Row::nulls(scan.width);
-    }
-    for (column, slot) in &scan.slots {
-        spare.0[*slot].set(mapping::read(item.body(), &scan.table.columns[*column]));
-    }
-    if !Expr::all_hold(&scan.filter, spare, frame)? {
+    if !passes(scan, &item, spare, frame)? {
         return Ok(None);
     }
+    read_into(spare, &scan.slots[scan.filtered_slots..], &scan.table, &item);
     scan.item_slot.into_iter().zip([item]).for_each(|(slot, item)| spare.0[slot] = Datum::Item(Box::new(item)));
     Ok(Some(std::mem::take(spare)))
 }

@@ -16,7 +16,9 @@ use crate::error::{Result, not_supported};
 use crate::execute::subquery::{self, Memo};
 use crate::settings::Settings;
 use crate::types::cast::{self, Coercion};
-use crate::types::{Datum, Modifier, Type};
+use crate::types::{Datum, Modifier, Row, Type};
+
+pub type Assignments = Mutex<std::collections::BTreeMap<(bool, String), String>>;
 
 /// What one run of a statement can see.
 pub struct Environment<'a> {
@@ -28,6 +30,8 @@ pub struct Environment<'a> {
     pub reader: Option<&'a Reader>,
     pub sequences: Option<&'a Sequences>,
     pub drawn: Option<&'a Drawn>,
+    /// What `set_config` has asked for, and whether only for the transaction. It holds from the next statement on.
+    pub assignments: Option<&'a Assignments>,
     /// Whether all that is scanned must be unchanged at the commit.
     pub is_serializable: bool,
     pub memo: Mutex<Memo>,
@@ -55,17 +59,34 @@ impl<'a> Environment<'a> {
 pub struct Frame<'a> {
     pub environment: &'a Environment<'a>,
     arguments: Option<Arc<[Datum]>>,
+    round: Option<Arc<Round>>,
+}
+
+/// The rows that a recursion has just found.
+struct Round {
+    recursion: usize,
+    rows: Arc<[Row]>,
+    outer: Option<Arc<Round>>,
 }
 
 impl<'a> Frame<'a> {
     pub fn new(environment: &'a Environment<'a>) -> Frame<'a> {
-        Frame { environment, arguments: None }
+        Frame { environment, arguments: None, round: None }
+    }
+
+    pub fn in_round(&self, recursion: usize, rows: Arc<[Row]>) -> Frame<'a> {
+        Frame { round: Some(Arc::new(Round { recursion, rows, outer: self.round.clone() })), ..self.clone() }
+    }
+
+    pub fn last_round(&self, recursion: usize) -> Arc<[Row]> {
+        let mut rounds = std::iter::successors(self.round.as_ref(), |round| round.outer.as_ref());
+        rounds.find(|round| round.recursion == recursion).map(|round| round.rows.clone()).unwrap_or_default()
     }
 
     /// The frame of a subquery that takes these values.
     pub fn enter(&self, arguments: &[Expr], row: &[Datum]) -> Result<Frame<'a>> {
         let arguments = arguments.iter().map(|argument| argument.evaluate(row, self)).collect::<Result<_>>()?;
-        Ok(Frame { environment: self.environment, arguments: Some(arguments) })
+        Ok(Frame { environment: self.environment, arguments: Some(arguments), round: self.round.clone() })
     }
 }
 

@@ -2,7 +2,9 @@
 //! call the `functions`. Whatever the tree holds that `check` does not implement is refused by name.
 
 pub mod check;
+mod copy_options;
 pub mod expression;
 pub mod functions;
 pub mod parse;
 pub mod plan;
+mod spelling;

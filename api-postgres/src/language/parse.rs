@@ -10,6 +10,8 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
+use super::copy_options::{self, CopyOptions};
+use super::spelling;
 use crate::catalog::PUBLIC;
 use crate::catalog::system::{CATALOG, INFORMATION};
 use crate::error::{Error, Result, bail, error, excerpt, not_supported, require, unsupported};
@@ -24,9 +26,6 @@ const SHALLOW: usize = 100;
 const STACK_BYTES_PER_LEVEL: usize = 64 << 10;
 /// A token takes some hundreds of bytes in the tree.
 const MAX_TOKENS: usize = 2_000_000;
-/// PostgreSQL's commands that the parser does not know, or knows only in part.
-const OTHER_COMMANDS: &str = "ALTER CALL CHECKPOINT CLOSE CLUSTER COMMENT DECLARE DO FETCH GRANT IMPORT LISTEN LOAD LOCK \
-    MERGE MOVE NOTIFY REASSIGN REFRESH REINDEX REVOKE SECURITY TABLE UNLISTEN VACUUM";
 /// The words that need quotes to be names.
 const RESERVED: &str = "all analyse analyze and any array as asc asymmetric authorization between bigint binary bit \
     boolean both case cast char character check coalesce collate collation column concurrently constraint create cross \
@@ -56,6 +55,7 @@ fn syntax_error(error: ParserError) -> Error {
 pub struct Parsed {
     statement: Statement,
     depth: usize,
+    pub(super) copy_options: CopyOptions,
 }
 
 impl Parsed {
@@ -80,13 +80,20 @@ fn with_stack<T: Send>(depth: usize, work: impl FnOnce() -> Result<T> + Send) ->
     })
 }
 
-/// `parse` is also given the bound on the depth.
-fn with_parser<T: Send>(text: &str, parse: impl FnOnce(Parser<'_>, usize) -> Result<T> + Send) -> Result<T> {
-    let dialect = &PostgreSqlDialect {};
-    let mut tokens =
-        Tokenizer::new(dialect, text).tokenize_with_location().map_err(|error| syntax_error(error.into()))?;
+fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
+    let tokens = Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location();
+    let mut tokens = tokens.map_err(|error| syntax_error(error.into()))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     require!(tokens.len() <= MAX_TOKENS, PROGRAM_LIMIT, "a statement may have {MAX_TOKENS} tokens at most; use COPY");
+    Ok(tokens)
+}
+
+/// `parse` is also given the bound on the depth.
+fn with_parser<T: Send>(
+    tokens: Vec<TokenWithSpan>,
+    parse: impl FnOnce(Parser<'_>, usize) -> Result<T> + Send,
+) -> Result<T> {
+    let dialect = &PostgreSqlDialect {};
     let depth = check_depth(&tokens)?;
     with_stack(depth, || {
         parse(Parser::new(dialect).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens), depth)
@@ -147,30 +154,30 @@ pub fn statements(text: &str, budget: &Budget) -> Result<Vec<Parsed>> {
             * 2
             * size_of::<TokenWithSpan>(),
     )?;
-    with_parser(text, all_statements)
+    let mut tokens = spelling::respell(tokens(text)?);
+    let copy_options = copy_options::take_out(&mut tokens)?;
+    with_parser(tokens, |parser, depth| all_statements(parser, depth, copy_options))
 }
 
-fn all_statements(mut parser: Parser<'_>, depth: usize) -> Result<Vec<Parsed>> {
-    let mut statements = Vec::new();
+fn all_statements(mut parser: Parser<'_>, depth: usize, copy_options: Vec<CopyOptions>) -> Result<Vec<Parsed>> {
+    let (mut statements, mut copy_options) = (Vec::new(), copy_options.into_iter());
     loop {
         while parser.consume_token(&Token::SemiColon) {}
-        let [first, second] = parser.peek_tokens();
-        if first == Token::EOF {
+        if parser.peek_token_ref().token == Token::EOF {
             return Ok(statements);
         }
+        let start = parser.index();
         let statement = parser.parse_statement().and_then(|statement| match parser.peek_token_ref().token {
-            Token::EOF | Token::SemiColon => Ok(Parsed { statement, depth }),
+            Token::EOF | Token::SemiColon => Ok(statement),
             _ => parser.expected_ref("end of statement", parser.peek_token_ref()),
         });
-        statements.push(statement.map_err(|error| {
-            let [first, second] = [first, second].map(|token| token.to_string().to_ascii_uppercase());
-            let is_other_object =
-                matches!(&*first, "CREATE" | "DROP") && !matches!(&*second, "TABLE" | "INDEX" | "UNIQUE");
-            match is_other_object || OTHER_COMMANDS.split_whitespace().any(|command| command == first) {
-                true => not_supported(&format!("this form of {first} {second}")),
-                false => syntax_error(error),
-            }
-        })?);
+        let statement = statement.map_err(|error| {
+            let tokens = (start..).map(|at| &parser.token_at(at).token);
+            let own = tokens.take_while(|token| !matches!(token, Token::EOF | Token::SemiColon));
+            spelling::other_form(own).unwrap_or_else(|| syntax_error(error))
+        })?;
+        let own_options = matches!(statement, Statement::Copy { .. }).then(|| copy_options.next()).flatten();
+        statements.push(Parsed { statement, depth, copy_options: own_options.unwrap_or_default() });
     }
 }
 
@@ -178,7 +185,7 @@ fn whole<T: Send>(
     text: &str,
     parse: impl FnOnce(&mut Parser<'_>) -> std::result::Result<T, ParserError> + Send,
 ) -> Result<T> {
-    with_parser(text, |mut parser, _| {
+    with_parser(tokens(text)?, |mut parser, _| {
         parse(&mut parser).and_then(|parsed| parser.expect_token(&Token::EOF).map(|_| parsed)).map_err(syntax_error)
     })
 }

@@ -76,6 +76,11 @@ pub enum Node {
         offset: Expr,
     },
     Append(Vec<Node>),
+    /// The one column of each, side by side, until the longest ends. Their arguments are read from the outer row.
+    Zip(Vec<Node>),
+    Recursion(Box<Recursion>),
+    /// What the recursion with this id has just found.
+    LastRound(usize),
     /// INTERSECT or EXCEPT.
     Compare {
         sides: Box<[Node; 2]>,
@@ -84,11 +89,20 @@ pub enum Node {
     },
 }
 
+pub struct Recursion {
+    pub id: usize,
+    pub start: Node,
+    pub step: Node,
+    pub keeps_repeats: bool,
+}
+
 pub struct Scan {
     pub table: Arc<Table>,
     pub alias: String,
     /// Each column that is used, and its slot.
     pub slots: Vec<(usize, usize)>,
+    /// How many of those, at the start, the filter reads.
+    pub filtered_slots: usize,
     /// For the stored item, if it is to be changed.
     pub item_slot: Option<usize>,
     pub width: usize,

@@ -60,7 +60,7 @@ fn read_array(mut input: Decoder<'_>, of: Type, environment: &Environment<'_>) -
 #[inline]
 pub fn write(value: &Datum, of: Type, environment: &Environment<'_>, out: &mut Vec<u8>) -> Result<()> {
     match (value, of) {
-        (_, Type::Regproc) => unsupported!("regproc in binary"),
+        (_, Type::Regproc | Type::Int2Vector) => unsupported!("{of} in binary"),
         (Datum::Bool(value), _) => out.push(u8::from(*value)),
         (Datum::Int(value), Type::Int8) => out.extend(value.to_be_bytes()),
         (Datum::Int(value), Type::Int2) => out.extend((*value as i16).to_be_bytes()),

@@ -29,6 +29,8 @@ pub fn coercion(from: Type, to: Type) -> Option<Coercion> {
     match (from, to) {
         _ if from == to || from == Type::Unknown => Some(Coercion::Implicit),
         (Type::Array(from), Type::Array(to)) => coercion(*from, *to),
+        (Type::Int2Vector, Type::Array(to)) => coercion(Type::Int2, *to),
+        (Type::Json, Type::Jsonb) => Some(Coercion::Assignment),
         (Type::Text | Type::Varchar, Type::Char) | (Type::Name | Type::Char, Type::Varchar) => {
             Some(Coercion::Assignment)
         }
@@ -98,6 +100,7 @@ pub fn apply(value: Datum, from: Type, to: Type, environment: &Environment<'_>) 
             let elements = elements.into_iter().map(|element| apply(element, *from, *to, environment));
             Datum::Array(elements.collect::<Result<_>>()?)
         }
+        (value, Type::Int2Vector, Type::Array(_)) => apply(value, Type::Array(&Type::Int2), to, environment)?,
         (Datum::Text(text), _, _) => text::parse(&text, to, environment)?,
         (Datum::Bool(value), _, _) if to.is_string() => if value { "true" } else { "false" }.into(),
         (value, _, _) if to.is_string() => text::parse(&text::to_string(&value, from, environment)?, to, environment)?,
@@ -168,6 +171,8 @@ pub fn to_json(value: &Datum, of: Type, environment: &Environment<'_>) -> Result
         Datum::Null => Value::Null,
         Datum::Bool(value) => Value::Bool(*value),
         Datum::Json(value) => value.view().to_value(),
+        Datum::Text(text) if of == Type::Json => json::parse(text)?.view().to_value(),
+        Datum::Array(_) if of == Type::Int2Vector => to_json(value, Type::Array(&Type::Int2), environment)?,
         Datum::Int(value) if of.is_integer() => orrery_net::json::integer(*value).to_value(),
         Datum::Numeric(value) => value.to_narrowest(),
         Datum::Float(float) if float.is_finite() => {

@@ -74,6 +74,8 @@ types! {
     Record: 2249 0 "record" "record" -1 'P',
     Void: 2278 0 "void" "void" 4 'P',
     Any: 2276 0 "any" "\"any\"" 4 'P',
+    Int2Vector: 22 0 "int2vector" "int2vector" -1 'A',
+    Json: 114 0 "json" "json" -1 'U',
     Uuid: 2950 2951 "uuid" "uuid" 16 'U',
     Jsonb: 3802 3807 "jsonb" "jsonb" -1 'U',
 }

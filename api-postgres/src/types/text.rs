@@ -32,7 +32,8 @@ pub fn parse(text: &str, of: Type, environment: &Environment<'_>) -> Result<Datu
         Type::Text | Type::Varchar | Type::Unknown | Type::Void | Type::Any => text.into(),
         // Functions have no oids here, so one is known by its name.
         Type::Regproc => text.trim_start_matches("pg_catalog.").into(),
-        Type::Record => unsupported!("reading a record"),
+        Type::Record | Type::Int2Vector => unsupported!("reading the type {of}"),
+        Type::Json => json::parse(text).map(|_| text.into())?,
         Type::Name => text[..text.floor_char_boundary(MAX_NAME_BYTES)].into(),
         Type::Char => text[..text.ceil_char_boundary(1)].into(),
         Type::Int2 | Type::Int4 | Type::Int8 | Type::Oid => parse_integer(text, of)?.into(),
@@ -172,6 +173,9 @@ pub fn write(value: &Datum, of: Type, environment: &Environment<'_>, out: &mut V
         Datum::Interval(value) => value.write(out),
         Datum::Json(value) => json::write(value.view(), None, out),
         Datum::Array(_) if of == Type::Record => unsupported!("showing a record"),
+        Datum::Array(numbers) if of == Type::Int2Vector => {
+            out.extend(numbers.iter().map(|number| number.int().to_string()).collect::<Vec<_>>().join(" ").bytes())
+        }
         Datum::Array(elements) => write_array(elements, of.element().unwrap_or(of), environment, out)?,
     }
     Ok(())

@@ -46,19 +46,19 @@ impl Checker<'_> {
             return Ok(Typed::new(self.apply(Operation::Call(invocation), arguments), of));
         }
         let level = self.level();
-        if let Some((Node::Function { invocation: known, arguments: same, .. }, slot)) = &level.expansion
-            && (known, same) == (&invocation, &arguments)
-            && level.is_in_output
-        {
+        let is_same = |node: &Node| matches!(node, Node::Function { invocation: known, arguments: same, .. } if (known, same) == (&invocation, &arguments));
+        if let Some((_, slot)) = level.expansions.iter().find(|(node, _)| level.is_in_output && is_same(node)) {
             return Ok(Typed::new(Expr::Slot(*slot), of));
         }
+        let is_set = |part: &Expr| level.expansions.iter().any(|(_, slot)| *part == Expr::Slot(*slot));
+        let is_nested = arguments.iter().any(|argument| argument.any(&mut |part| is_set(part)));
         refuse_clauses(&[
             (!level.is_in_output, "a set-returning function outside FROM and the select list"),
-            (level.expansion.is_some(), "more than one set-returning function in a select list"),
+            (is_nested, "a set-returning function of another"),
             (invocation.function.columns.len() > 1, "a function of several columns in a select list"),
         ])?;
         let slot = level.add_slot(None);
-        level.expansion = Some((Node::Function { invocation, arguments, with_ordinality: false }, slot));
+        level.expansions.push((Node::Function { invocation, arguments, with_ordinality: false }, slot));
         Ok(Typed::new(Expr::Slot(slot), of))
     }
 

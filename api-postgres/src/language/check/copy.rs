@@ -1,8 +1,9 @@
 //! Checks COPY.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use sqlparser::ast::{CopyLegacyCsvOption, CopyLegacyOption, CopyOption, CopySource, CopyTarget, Ident};
+use sqlparser::ast::{CopySource, CopyTarget};
 
 use super::from::{Source, relation_of};
 use super::joins::Joiner;
@@ -10,6 +11,7 @@ use super::scope::Meaning;
 use super::{Checked, Checker, Command};
 use crate::catalog::Table;
 use crate::error::{Field, Result, bail, error, not_supported, refuse_clauses, require, unsupported};
+use crate::language::copy_options::Argument;
 use crate::language::expression::Expr;
 use crate::language::parse;
 use crate::language::plan::Node;
@@ -21,7 +23,11 @@ pub struct CopyFormat {
     pub quote: u8,
     pub escape: u8,
     pub null: String,
+    /// For input that is not UTF-8. Each such encoding has ASCII in it, and one byte for a character.
+    pub decode: Option<fn(&[u8]) -> Cow<'_, str>>,
     pub has_header: bool,
+    /// Whether the header must name the copied columns.
+    pub matches_header: bool,
     /// These hold places among the copied columns.
     pub always_quoted: Vec<usize>,
     pub never_null: Vec<usize>,
@@ -38,20 +44,12 @@ pub struct CopyIn {
 }
 
 impl Checker<'_> {
-    pub(super) fn copy(
-        &mut self,
-        source: &CopySource,
-        is_out: bool,
-        target: &CopyTarget,
-        options: &[CopyOption],
-        old_options: &[CopyLegacyOption],
-    ) -> Result<Command> {
+    pub(super) fn copy(&mut self, source: &CopySource, is_out: bool, target: &CopyTarget) -> Result<Command> {
         if !matches!(target, CopyTarget::Stdin | CopyTarget::Stdout) {
             let error = not_supported("COPY with a file or a program on the server");
             return Err(error.with(Field::Hint, "Use STDIN or STDOUT, or psql's \\copy."));
         }
-        let mut options = options.to_vec();
-        old_options.iter().try_for_each(|old| modernize(old, &mut options))?;
+        let options = self.copy_options;
         let Checked { node, columns } = match source {
             CopySource::Query(query) => self.query(query).and_then(|query| self.finish(query))?,
             CopySource::Table { table_name, columns } => {
@@ -59,7 +57,7 @@ impl Checker<'_> {
                 let targets = table.columns_named(&columns.iter().map(parse::name).collect::<Vec<_>>())?;
                 if !is_out {
                     let names: Vec<&str> = targets.iter().map(|at| &*table.columns[*at].name).collect();
-                    let format = format(&options, &names, false)?;
+                    let format = format(options, &names, false)?;
                     let others =
                         table.columns.iter().enumerate().filter(|(at, it)| it.has_default() && !targets.contains(at));
                     let defaults =
@@ -69,7 +67,7 @@ impl Checker<'_> {
                 self.columns_of(&table, &targets)?
             }
         };
-        let format = format(&options, &columns.iter().map(|column| &*column.name).collect::<Vec<_>>(), true)?;
+        let format = format(options, &columns.iter().map(|column| &*column.name).collect::<Vec<_>>(), true)?;
         Ok(Command::CopyOut(node, columns, format))
     }
 
@@ -85,31 +83,9 @@ impl Checker<'_> {
     }
 }
 
-fn modernize(old: &CopyLegacyOption, options: &mut Vec<CopyOption>) -> Result<()> {
-    match old {
-        CopyLegacyOption::Binary => options.push(CopyOption::Format(Ident::new("binary"))),
-        CopyLegacyOption::Delimiter(char) => options.push(CopyOption::Delimiter(*char)),
-        CopyLegacyOption::Null(text) => options.push(CopyOption::Null(text.clone())),
-        CopyLegacyOption::Header => options.push(CopyOption::Header(true)),
-        CopyLegacyOption::Csv(more) => {
-            options.push(CopyOption::Format(Ident::new("csv")));
-            options.extend(more.iter().cloned().map(|option| match option {
-                CopyLegacyCsvOption::Header => CopyOption::Header(true),
-                CopyLegacyCsvOption::Quote(char) => CopyOption::Quote(char),
-                CopyLegacyCsvOption::Escape(char) => CopyOption::Escape(char),
-                CopyLegacyCsvOption::ForceQuote(names) => CopyOption::ForceQuote(names),
-                CopyLegacyCsvOption::ForceNotNull(names) => CopyOption::ForceNotNull(names),
-            }));
-        }
-        other => unsupported!("the COPY option {other}"),
-    }
-    Ok(())
-}
-
-fn format(options: &[CopyOption], columns: &[&str], is_out: bool) -> Result<CopyFormat> {
-    let is_csv = options
-        .iter()
-        .any(|option| matches!(option, CopyOption::Format(name) if name.value.eq_ignore_ascii_case("csv")));
+fn format(options: &[(String, Argument)], columns: &[&str], is_out: bool) -> Result<CopyFormat> {
+    let is_csv =
+        options.iter().any(|(name, value)| name == "format" && matches!(value, Argument::Text(text) if text == "csv"));
     let (delimiter, null) = if is_csv { (b',', String::new()) } else { (b'\t', "\\N".into()) };
     let (always_quoted, never_null, null_even_quoted) = Default::default();
     let mut format = CopyFormat {
@@ -118,45 +94,75 @@ fn format(options: &[CopyOption], columns: &[&str], is_out: bool) -> Result<Copy
         quote: b'"',
         escape: b'"',
         null,
+        decode: None,
         has_header: false,
+        matches_header: false,
         always_quoted,
         never_null,
         null_even_quoted,
     };
-    let byte = |char: &char| match *char {
-        '\n' | '\r' => {
-            bail!(INVALID_PARAMETER, "a COPY delimiter, quote or escape cannot be newline or carriage return")
-        }
-        char if char.is_ascii() => Ok(char as u8),
-        _ => unsupported!("a COPY delimiter, quote or escape of more than one byte"),
-    };
-    let places = |names: &[Ident]| -> Result<Vec<usize>> {
-        let missing = |name: &str| error!(INVALID_COLUMN_REFERENCE, "column \"{name}\" not referenced by COPY");
-        names
-            .iter()
-            .map(parse::name)
-            .map(|name| columns.iter().position(|it| *it == name).ok_or_else(|| missing(&name)))
-            .collect()
-    };
     let mut escape = None;
-    for (at, option) in options.iter().enumerate() {
-        let is_repeat =
-            options[..at].iter().any(|earlier| std::mem::discriminant(earlier) == std::mem::discriminant(option));
-        require!(!is_repeat, SYNTAX_ERROR, "conflicting or redundant options");
-        match option {
-            CopyOption::Format(name) if is_csv || name.value.eq_ignore_ascii_case("text") => {}
-            CopyOption::Encoding(name) if matches!(&*name.to_ascii_lowercase(), "utf8" | "utf-8") => {}
+    for (at, (option, argument)) in options.iter().enumerate() {
+        require!(
+            options[..at].iter().all(|(other, _)| other != option),
+            SYNTAX_ERROR,
+            "conflicting or redundant options"
+        );
+        let text = || match argument {
+            Argument::Text(text) => Ok(text.as_str()),
+            _ => bail!(SYNTAX_ERROR, "{option} requires a parameter"),
+        };
+        let byte = || match text()?.as_bytes() {
+            [b'\n' | b'\r'] => bail!(INVALID_PARAMETER, "COPY {option} cannot be newline or carriage return"),
+            [byte] => Ok(*byte),
+            _ => bail!(FEATURE_NOT_SUPPORTED, "COPY {option} must be a single one-byte character"),
+        };
+        let is_on = || match (argument, &*text().unwrap_or_default().to_ascii_lowercase()) {
+            (Argument::None, _) | (_, "true" | "on" | "1") => Ok(true),
+            (_, "false" | "off" | "0") => Ok(false),
+            _ => bail!(SYNTAX_ERROR, "{option} requires a Boolean value"),
+        };
+        let place = |name: &String| {
+            let place = columns.iter().position(|it| it == name);
+            place.ok_or_else(|| error!(INVALID_COLUMN_REFERENCE, "column \"{name}\" not referenced by COPY"))
+        };
+        let places = || match argument {
+            Argument::Columns(names) => names.iter().map(place).collect::<Result<Vec<usize>>>(),
+            Argument::AllColumns if is_out => Ok((0..columns.len()).collect()),
+            _ => bail!(INVALID_PARAMETER, "argument to option \"{option}\" must be a list of column names"),
+        };
+        match option.as_str() {
+            "format" => match text()? {
+                "csv" | "text" => {}
+                "binary" => unsupported!("COPY with FORMAT binary"),
+                other => bail!(INVALID_PARAMETER, "COPY format \"{other}\" not recognized"),
+            },
+            "encoding" => match &*text()?.to_ascii_lowercase().replace(['-', '_'], "") {
+                "utf8" | "unicode" => {}
+                "latin1" | "iso88591" if !is_out => format.decode = Some(encoding_rs::mem::decode_latin1),
+                "win1252" | "windows1252" if !is_out => {
+                    format.decode = Some(|bytes| encoding_rs::WINDOWS_1252.decode_without_bom_handling(bytes).0)
+                }
+                _ => unsupported!("COPY {} with the encoding {}", if is_out { "TO" } else { "FROM" }, text()?),
+            },
             // It changes only how PostgreSQL stores the rows.
-            CopyOption::Freeze(_) => {}
-            CopyOption::Delimiter(char) => format.delimiter = byte(char)?,
-            CopyOption::Null(text) => format.null.clone_from(text),
-            CopyOption::Header(has_header) => format.has_header = *has_header,
-            CopyOption::Quote(char) if is_csv => format.quote = byte(char)?,
-            CopyOption::Escape(char) if is_csv => escape = Some(byte(char)?),
-            CopyOption::ForceQuote(names) if is_csv && is_out => format.always_quoted = places(names)?,
-            CopyOption::ForceNotNull(names) if is_csv && !is_out => format.never_null = places(names)?,
-            CopyOption::ForceNull(names) if is_csv && !is_out => format.null_even_quoted = places(names)?,
-            other => unsupported!("COPY with {other} here"),
+            "freeze" => _ = is_on()?,
+            "delimiter" => format.delimiter = byte()?,
+            "null" => format.null = text()?.into(),
+            "header" if text().is_ok_and(|text| text.eq_ignore_ascii_case("match")) => {
+                refuse_clauses(&[(is_out, "HEADER MATCH in COPY TO")])?;
+                (format.has_header, format.matches_header) = (true, true);
+            }
+            "header" => format.has_header = is_on()?,
+            "quote" if is_csv => format.quote = byte()?,
+            "escape" if is_csv => escape = Some(byte()?),
+            "force_quote" if is_csv && is_out => format.always_quoted = places()?,
+            "force_not_null" if is_csv && !is_out => format.never_null = places()?,
+            "force_null" if is_csv && !is_out => format.null_even_quoted = places()?,
+            "quote" | "escape" | "force_quote" | "force_not_null" | "force_null" => {
+                unsupported!("COPY with {option} in this format or direction")
+            }
+            _ => bail!(SYNTAX_ERROR, "option \"{option}\" not recognized"),
         }
     }
     format.escape = escape.unwrap_or(format.quote);

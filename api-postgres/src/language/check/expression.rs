@@ -349,7 +349,8 @@ impl Checker<'_> {
             return Ok(self.subquery(query, SubqueryKind::Quantified { comparison, is_any }, Some(left))?.expr);
         }
         let (value, array) = (self.expression(left)?, self.expression(right)?);
-        let element = array.of.element().or((array.of == Type::Unknown).then_some(Type::Unknown));
+        let of_vector = (array.of == Type::Int2Vector).then_some(Type::Int2);
+        let element = array.of.element().or(of_vector).or((array.of == Type::Unknown).then_some(Type::Unknown));
         let element =
             element.ok_or_else(|| error!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires array on right side"))?;
         let of = comparison_type(comparison, value.of, element)?;

@@ -231,11 +231,19 @@ impl Checker<'_> {
         if let Some(common) = self.common.iter_mut().rev().find(|common| schema.is_none() && common.name == name) {
             refuse_clauses(&[
                 (common.is_volatile && common.is_used, "using a WITH query twice that calls a volatile function"),
-                (common.bound_to.is_some_and(|own| own != subqueries), "a correlated WITH query in a subquery"),
+                (
+                    common.is_used && matches!(*common.node, Node::LastRound(_)),
+                    "a recursion that refers to itself twice",
+                ),
+                (
+                    common.bound_to.is_some_and(|own| own != subqueries),
+                    "a correlated or recursing WITH query in a subquery",
+                ),
             ])?;
             common.is_used = true;
             self.volatile_calls += usize::from(common.is_volatile);
-            self.outermost_used = if common.bound_to.is_some() { 0 } else { self.outermost_used };
+            let is_correlated = common.bound_to.is_some() && !matches!(*common.node, Node::LastRound(_));
+            self.outermost_used = if is_correlated { 0 } else { self.outermost_used };
             let (columns, input, weight) =
                 (common.columns.clone(), Input::Rows(common.node.clone(), None), common.weight);
             return self.add_weight(weight).map(|()| Relation { alias: name, columns, input });

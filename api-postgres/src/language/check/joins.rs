@@ -135,7 +135,12 @@ impl Joiner<'_> {
             Input::Table(table, item_slot) => {
                 let (table, alias, (bounds, lookups, order)) =
                     (table.clone(), relation.alias.clone(), Default::default());
+                let is_filtered =
+                    |slot: usize| conditions.iter().any(|it| it.any(&mut |part| *part == Expr::Slot(slot)));
+                slots.sort_by_cached_key(|(_, slot)| !is_filtered(*slot));
+                let filtered_slots = slots.partition_point(|(_, slot)| is_filtered(*slot));
                 let mut scan = Scan {
+                    filtered_slots,
                     table,
                     alias,
                     slots,

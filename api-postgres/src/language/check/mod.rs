@@ -25,6 +25,7 @@ use scope::{Boundary, Level};
 pub use session::{Control, Modes};
 use sqlparser::ast::{self, Statement};
 
+use super::copy_options::Argument;
 use super::expression::{Environment, Expr};
 use super::parse::{Parsed, too_complex};
 use super::plan::{Node, OutputColumn, Write};
@@ -95,9 +96,11 @@ struct Checker<'a> {
     environment: &'a Environment<'a>,
     /// None where a statement can have no parameters.
     parameters: Option<Vec<Type>>,
+    copy_options: &'a [(String, Argument)],
     levels: Vec<Level>,
     boundaries: Vec<Boundary>,
     common: Vec<CommonQuery>,
+    recursions: usize,
     /// The outermost level in which a name has been found lately.
     outermost_used: usize,
     depth: usize,
@@ -112,6 +115,7 @@ struct Checker<'a> {
 pub fn plan(statement: Option<&Parsed>, parameters: Option<&[Type]>, environment: &Environment<'_>) -> Result<Plan> {
     let mut checker = Checker::new(environment);
     checker.parameters = parameters.map(<[Type]>::to_vec);
+    checker.copy_options = statement.map_or(&[], |parsed| &parsed.copy_options);
     let (command, columns) = statement
         .map_or(Ok((Command::Empty, None)), |parsed| parsed.visit(|statement| checker.statement(statement)))?;
     let parameters = checker.parameters.into_iter().flatten().map(coerce::or_text).collect();
@@ -137,6 +141,8 @@ impl<'a> Checker<'a> {
         Checker {
             environment,
             parameters,
+            copy_options: &[],
+            recursions: 0,
             levels,
             boundaries,
             common,
@@ -156,10 +162,11 @@ impl<'a> Checker<'a> {
             Statement::Insert(insert) => self.insert(insert),
             Statement::Update(update) => self.update(update),
             Statement::Delete(delete) => self.delete(delete),
-            Statement::Copy { source, to, target, options, legacy_options, payload } => {
+            // The parser has seen no options after STDIN or STDOUT, and every other target is refused.
+            Statement::Copy { source, to, target, options: _, legacy_options: _, payload } => {
                 let has_rest = payload.as_ref().is_some_and(|payload| !payload.data.trim().is_empty());
                 refuse_clauses(&[(has_rest, "text after COPY FROM STDIN in the same query")])?;
-                Ok((self.copy(source, *to, target, options, legacy_options)?, None))
+                Ok((self.copy(source, *to, target)?, None))
             }
             Statement::Explain {
                 describe_alias,

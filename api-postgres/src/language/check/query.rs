@@ -11,7 +11,7 @@ use super::{Checked, Checker, Command, CommonQuery, SORTING_WEIGHT, Typed};
 use crate::error::{Result, bail, refuse_clauses, require, unsupported};
 use crate::language::expression::Expr;
 use crate::language::parse;
-use crate::language::plan::{Node, OutputColumn, SortKey};
+use crate::language::plan::{Node, OutputColumn, Recursion, SortKey};
 use crate::types::Type;
 
 /// What follows the body of a query.
@@ -157,14 +157,16 @@ impl Checker<'_> {
 
     fn with<T>(&mut self, with: Option<&ast::With>, check: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let Some(ast::With { with_token: _, recursive, cte_tables }) = with else { return check(self) };
-        refuse_clauses(&[(*recursive, "WITH RECURSIVE")])?;
         let first = self.common.len();
         for ast::Cte { alias, query, from, materialized: _, closing_paren_token: _ } in cte_tables {
             refuse_clauses(&[(from.is_some(), "FROM after a WITH query")])?;
             let (weight, volatile_calls) = (self.weight, self.volatile_calls);
             let heaviest = std::mem::take(&mut self.heaviest_subquery);
             let outermost_before = std::mem::replace(&mut self.outermost_used, usize::MAX);
-            let Checked { node, mut columns } = self.query(query).and_then(|query| self.finish(query))?;
+            let rounds_read = self.rounds_read();
+            let checked = if *recursive { self.recursion(alias, query) } else { self.query(query) };
+            let Checked { node, mut columns } = checked.and_then(|query| self.finish(query))?;
+            let is_bound = self.outermost_used < self.levels.len() || self.rounds_read() > rounds_read;
             let name = rename(alias, &mut columns)?;
             let is_new = self.common[first..].iter().all(|other| other.name != name);
             require!(is_new, DUPLICATE_ALIAS, "WITH query name \"{name}\" specified more than once");
@@ -175,7 +177,7 @@ impl Checker<'_> {
                 weight: self.weight - weight + self.heaviest_subquery,
                 is_volatile: self.volatile_calls > volatile_calls,
                 is_used: false,
-                bound_to: (self.outermost_used < self.levels.len()).then_some(self.boundaries.len()),
+                bound_to: is_bound.then_some(self.boundaries.len()),
             });
             (self.weight, self.heaviest_subquery) = (weight, heaviest);
             self.outermost_used = self.outermost_used.min(outermost_before);
@@ -183,6 +185,52 @@ impl Checker<'_> {
         let checked = check(self);
         self.common.truncate(first);
         checked
+    }
+
+    fn rounds_read(&self) -> usize {
+        self.common.iter().filter(|common| common.is_used && matches!(*common.node, Node::LastRound(_))).count()
+    }
+
+    /// A query of WITH RECURSIVE, which need not refer to itself.
+    fn recursion(&mut self, alias: &ast::TableAlias, sql: &ast::Query) -> Result<Checked> {
+        let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } = &*sql.body else {
+            return self.query(sql);
+        };
+        refuse_clauses(&[
+            (!Tail::of(sql)?.is_empty(), "ORDER BY or LIMIT in a recursive query"),
+            (sql.with.is_some(), "WITH in a recursive query"),
+            (!matches!(set_quantifier, SetQuantifier::All | SetQuantifier::Distinct | SetQuantifier::None), "BY NAME"),
+        ])?;
+        let start = self.nested(|this| this.body(left, &Tail::default())).and_then(|start| self.finish(start))?;
+        let (mut columns, id) = (start.columns.clone(), self.recursions);
+        self.recursions += 1;
+        self.common.push(CommonQuery {
+            name: rename(alias, &mut columns)?,
+            node: Arc::new(Node::LastRound(id)),
+            columns,
+            weight: 1,
+            is_volatile: false,
+            is_used: false,
+            bound_to: Some(self.boundaries.len()),
+        });
+        let step = self.nested(|this| this.body(right, &Tail::default()));
+        let (is_recursive, step) = (self.common.pop().is_some_and(|own| own.is_used), step?);
+        if !is_recursive {
+            return self.combine([start, step], SetOperator::Union, *set_quantifier == SetQuantifier::All);
+        }
+        let types = shared_types("UNION", &start, &step)?;
+        if let Some(((column, shared), number)) =
+            start.columns.iter().zip(&types).zip(1..).find(|((it, of), _)| it.of != **of)
+        {
+            let (name, own) = (parse::name(&alias.name), column.of);
+            bail!(
+                DATATYPE_MISMATCH,
+                "recursive query \"{name}\" column {number} has type {own} in non-recursive term but type {shared} overall"
+            );
+        }
+        let (step, keeps_repeats) = (self.convert(step, &types)?, *set_quantifier == SetQuantifier::All);
+        let node = Node::Recursion(Box::new(Recursion { id, start: start.node, step, keeps_repeats }));
+        Ok(Checked { node, columns: start.columns.iter().map(|it| OutputColumn::new(&it.name, it.of)).collect() })
     }
 
     fn body(&mut self, body: &SetExpr, tail: &Tail<'_>) -> Result<Checked> {
@@ -258,13 +306,12 @@ impl Checker<'_> {
             _ => unsupported!("BY NAME"),
         };
         self.add_weight(if keeps_repeats && operator == SetOperator::Union { 0 } else { SORTING_WEIGHT })?;
-        let (left, right) = (self.body(left, &Tail::default())?, self.body(right, &Tail::default())?);
-        let (name, width) = (operator.to_string(), left.columns.len());
-        require!(width == right.columns.len(), SYNTAX_ERROR, "each {name} query must have the same number of columns");
-        let pairs = left.columns.iter().zip(&right.columns);
-        let types = pairs
-            .map(|(left, right)| common_type(&name, [left.of, right.of].into_iter()))
-            .collect::<Result<Vec<_>>>()?;
+        let sides = [self.body(left, &Tail::default())?, self.body(right, &Tail::default())?];
+        self.combine(sides, operator, keeps_repeats)
+    }
+
+    fn combine(&mut self, [left, right]: [Checked; 2], operator: SetOperator, keeps_repeats: bool) -> Result<Checked> {
+        let (types, width) = (shared_types(&operator.to_string(), &left, &right)?, left.columns.len());
         let columns =
             left.columns.iter().zip(&types).map(|(column, of)| OutputColumn::new(&column.name, *of)).collect();
         let sides = [self.convert(left, &types)?, self.convert(right, &types)?];
@@ -282,6 +329,13 @@ impl Checker<'_> {
         };
         Ok(Checked { node, columns })
     }
+}
+
+fn shared_types(operator: &str, left: &Checked, right: &Checked) -> Result<Vec<Type>> {
+    let are_as_wide = left.columns.len() == right.columns.len();
+    require!(are_as_wide, SYNTAX_ERROR, "each {operator} query must have the same number of columns");
+    let pairs = left.columns.iter().zip(&right.columns);
+    pairs.map(|(left, right)| common_type(operator, [left.of, right.of].into_iter())).collect()
 }
 
 pub(super) fn sorted(node: Node, keys: Vec<SortKey>, window: Option<[Expr; 2]>) -> Node {

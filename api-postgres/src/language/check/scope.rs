@@ -27,8 +27,8 @@ pub struct Level {
     pub is_in_output: bool,
     pub aggregates: Vec<Aggregate>,
     pub windows: Vec<Window>,
-    /// A function in the select list that returns a set, and its slot.
-    pub expansion: Option<(Node, usize)>,
+    /// The functions in the select list that return sets, and their slots.
+    pub expansions: Vec<(Node, usize)>,
 }
 
 pub struct Relation {

@@ -105,9 +105,12 @@ impl Checker<'_> {
                 window,
             };
         }
-        if let Some((function, slot)) = level.expansion {
-            let right = Node::Place { input: Arc::new(function), slots: vec![(0, slot)], width, arguments: None };
-            let (kind, right_slots, (keys, conditions)) = (JoinKind::Inner, vec![slot], Default::default());
+        if !level.expansions.is_empty() {
+            let (mut functions, right_slots): (Vec<_>, Vec<_>) = level.expansions.into_iter().unzip();
+            let input = Arc::new(if functions.len() == 1 { functions.remove(0) } else { Node::Zip(functions) });
+            let right =
+                Node::Place { input, slots: right_slots.iter().copied().enumerate().collect(), width, arguments: None };
+            let (kind, (keys, conditions)) = (JoinKind::Inner, Default::default());
             node =
                 Node::Join(Box::new(Join { kind, left: node, right, right_slots, keys, conditions, is_lateral: true }));
         }
@@ -267,7 +270,7 @@ impl Checker<'_> {
             "window functions are not allowed in GROUP BY"
         );
         refuse_clauses(&[
-            (level.expansion.as_ref().is_some_and(|(_, slot)| uses(*slot)), "GROUP BY a set-returning function"),
+            (level.expansions.iter().any(|(_, slot)| uses(*slot)), "GROUP BY a set-returning function"),
             (key.is_volatile(), "GROUP BY a value that changes with each call"),
         ])?;
         Ok(key)
@@ -306,9 +309,9 @@ fn check_grouping<'e>(level: &'e Level, keys: &[Expr], values: impl Iterator<Ite
         .windows
         .iter()
         .flat_map(|window| window.partition.iter().chain(window.order.iter().map(|key| &key.value)));
-    let in_set = match &level.expansion {
-        Some((Node::Function { arguments, .. }, _)) => &arguments[..],
+    let in_set = level.expansions.iter().flat_map(|(node, _)| match node {
+        Node::Function { arguments, .. } => &arguments[..],
         _ => &[],
-    };
+    });
     values.chain(in_windows).chain(in_set).try_for_each(|value| check(level, keys, value))
 }

@@ -106,6 +106,7 @@ pub fn control(statement: &Statement) -> Result<Control> {
             Control::Show(match &*variable.iter().map(parse::name).collect::<Vec<_>>().join(".") {
                 "time.zone" => "timezone".into(),
                 "transaction.isolation.level" => "transaction_isolation".into(),
+                "authorization" => unsupported!("SHOW SESSION AUTHORIZATION"),
                 "all" => unsupported!("SHOW ALL"),
                 name => name.into(),
             })
@@ -115,6 +116,7 @@ pub fn control(statement: &Statement) -> Result<Control> {
         }
         Statement::Discard { object_type: ast::DiscardObject::ALL } => Control::DiscardAll,
         Statement::Analyze(_) => Control::NothingToDo("ANALYZE"),
+        Statement::Vacuum(_) => Control::NothingToDo("VACUUM"),
         Statement::Close { cursor: ast::CloseCursor::All } => Control::NothingToDo("CLOSE CURSOR ALL"),
         Statement::UNLISTEN { .. } => Control::NothingToDo("UNLISTEN"),
         other => unsupported!("the statement {other}"),

@@ -59,6 +59,7 @@ fn building(all: &mut Functions) {
     for parameters in [&[][..], &[Any]] {
         let is_variadic = !parameters.is_empty();
         all.add("jsonb_build_object", parameters, Jsonb, build_object).takes_nulls().is_variadic = is_variadic;
+        all.add("json_build_object", parameters, Type::Json, build_text).takes_nulls().is_variadic = is_variadic;
         let array = all.add("jsonb_build_array", parameters, Jsonb, |call| {
             Ok(finish(&Value::Sequence((0..call.len()).map(|at| argument(call, at)).collect::<Result<_>>()?))?.into())
         });
@@ -161,6 +162,25 @@ fn build_object(call: &Call<'_>) -> Result<Datum> {
     require!(call.len().is_multiple_of(2), INVALID_PARAMETER, "argument list must have even number of elements");
     let fields = (0..call.len()).step_by(2).map(|at| Ok((name_of(call, at)?, argument(call, at + 1)?)));
     Ok(finish(&json::object(fields.collect::<Result<_>>()?))?.into())
+}
+
+/// `json` keeps the order of its fields, and their repeats.
+fn build_text(call: &Call<'_>) -> Result<Datum> {
+    require!(call.len().is_multiple_of(2), INVALID_PARAMETER, "argument list must have even number of elements");
+    let mut out = b"{".to_vec();
+    for at in (0..call.len()).step_by(2) {
+        out.extend_from_slice(if at > 0 { b", " } else { b"" });
+        orrery_net::json::write_string(&name_of(call, at)?, &mut out);
+        out.extend_from_slice(b" : ");
+        match (&call[at + 1], call.types[at + 1]) {
+            (Datum::Text(text), Type::Json) => out.extend_from_slice(text.as_bytes()),
+            (Datum::Float(value), _) if value.is_finite() => out.extend(call.shown(at + 1)?.bytes()),
+            (Datum::Array(_), _) => return Err(crate::error::not_supported("an array in json")),
+            _ => json::write(argument(call, at + 1)?.view(), None, &mut out),
+        }
+    }
+    out.push(b'}');
+    Ok(String::from_utf8(out).expect("JSON is written as UTF-8").into())
 }
 
 fn without(call: &Call<'_>, goes: impl Fn(&str) -> bool) -> Result<Datum> {

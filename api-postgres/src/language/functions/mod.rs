@@ -2,6 +2,7 @@
 
 pub mod aggregate;
 mod json;
+mod lacking;
 mod math;
 mod pattern;
 mod strings;
@@ -33,6 +34,8 @@ pub struct Function {
     result: Type,
     /// Whether a null argument gives null, no rows, or leaves the row out of an aggregate.
     is_strict: bool,
+    /// PostgreSQL has it, and the subset does not.
+    is_lacking: bool,
     pub is_volatile: bool,
     /// Whether its value depends on the session, the time or the data, so that it cannot be computed in advance.
     pub is_contextual: bool,
@@ -85,6 +88,7 @@ impl Functions {
             is_variadic: false,
             result,
             is_strict: true,
+            is_lacking: false,
             is_volatile: false,
             is_contextual: false,
             columns: &[],
@@ -105,6 +109,7 @@ static FUNCTIONS: LazyLock<Functions> = LazyLock::new(|| {
     {
         define(&mut all);
     }
+    lacking::define(&mut all);
     all
 });
 
@@ -256,10 +261,10 @@ pub fn resolve(name: &str, given: &[Type]) -> Result<Invocation> {
         keep_best(&mut candidates, |function| fits(function, &vec![known; given.len()]));
     }
     keep_best(&mut candidates, |function| !function.parameters.contains(&Type::Any));
+    let lacking = || not_supported(&format!("the {kind} {}", signature(name, given)));
     let function = match candidates[..] {
-        [] if given.iter().any(|of| of.element().is_some()) => {
-            return Err(not_supported(&format!("the {kind} {}", signature(name, given))));
-        }
+        [] if given.iter().any(|of| of.category() == 'A' || *of == Type::Json) => return Err(lacking()),
+        [only] if only.is_lacking => return Err(lacking()),
         [] => return Err(no_such(name, given)),
         [only] => only,
         _ => return Err(error!(AMBIGUOUS_FUNCTION, "{kind} {} is not unique", signature(name, given))),

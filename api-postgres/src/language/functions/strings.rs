@@ -163,8 +163,7 @@ fn arrays(all: &mut Functions) {
     })
     .takes_nulls();
     for parameters in [[ANY_ARRAY, Any], [Any, ANY_ARRAY]] {
-        all.add("||", &parameters, Text, |_| unsupported!("joining an array and a value of another type"))
-            .takes_nulls();
+        all.add("||", &parameters, Text, |_| unreachable!("no plan has it")).is_lacking = true;
     }
     all.add("array_to_string", &[ANY_ARRAY, Text], Text, |call| {
         let types = vec![call.types[0].element().unwrap_or(Text); call[0].array().len()];
@@ -180,7 +179,19 @@ fn arrays(all: &mut Functions) {
         Ok(parts.into())
     })
     .takes_nulls();
-    all.define("unnest", &[ANY_ARRAY], Any, Body::Set(|call| listed(call[0].array().to_vec())));
+    for (of, result) in [(ANY_ARRAY, Any), (Type::Int2Vector, Type::Int2)] {
+        all.define("unnest", &[of], result, Body::Set(|call| listed(call[0].array().to_vec())));
+        let subscripts = Body::Set(|call| {
+            let first = usize::from(call.types[0] != Type::Int2Vector);
+            listed(
+                (first..).take(if call[1].int() == 1 { call[0].array().len() } else { 0 }).map(Datum::from).collect(),
+            )
+        });
+        all.define("generate_subscripts", &[of, Int4], Int4, subscripts);
+    }
+    all.add("[]", &[Type::Int2Vector, Int4], Type::Int2, |call| {
+        Ok(usize::try_from(call[1].int()).ok().and_then(|at| call[0].array().get(at).cloned()).into())
+    });
 }
 
 /// One character for one, as the C library maps them.

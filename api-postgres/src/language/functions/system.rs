@@ -3,10 +3,12 @@
 use super::{Body, Call, Functions, NEXT_IN_SEQUENCE, Scalar, listed};
 use crate::catalog::PUBLIC;
 use crate::catalog::system::{self, CATALOG};
-use crate::error::{Result, not_supported};
+use crate::error::{Result, not_supported, require};
 use crate::settings::VERSION;
 use crate::types::Type::{Any, Bool, Int4, Int8, Name, Oid, Regclass, Regtype, Text, Uuid};
-use crate::types::{Datum, Modifier, Type};
+use crate::types::{Datum, Modifier, Type, text};
+
+const MAX_ASSIGNMENTS: usize = 1000;
 
 pub(super) fn define(all: &mut Functions) {
     all.add("gen_random_uuid", &[], Uuid, |_| Ok(Datum::Uuid(uuid::Uuid::new_v4().into_bytes()))).volatile();
@@ -16,6 +18,7 @@ pub(super) fn define(all: &mut Functions) {
         Ok(call.environment.drawn.map_or_else(draw, |drawn| drawn.next(call[0].int(), draw))?.into())
     })
     .volatile();
+    all.add("set_config", &[Text, Text, Bool], Text, set_config).volatile().takes_nulls();
     // JDBC lists a key's columns with this: a record of each element, `x`, and its number, `n`.
     let expand = Body::Set(|call| {
         listed(call[0].array().iter().zip(1..).map(|(x, n)| vec![x.clone(), Datum::Int(n)].into()).collect())
@@ -50,6 +53,10 @@ pub(super) fn define(all: &mut Functions) {
     add("pg_is_in_recovery", &[], Bool, |_| Ok(false.into()));
     add("pg_encoding_to_char", &[Int4], Name, |call| Ok(if call[0].int() == 6 { "UTF8" } else { "" }.into()));
     add("pg_size_pretty", &[Int8], Text, |call| Ok(system::pretty_size(call[0].int()).into()));
+    add("pg_size_pretty", &[Type::Numeric], Text, |call| {
+        let whole = text::parse_integer(&call[0].numeric().to_string(), Int8);
+        Ok(system::pretty_size(whole.map_err(|_| not_supported("pg_size_pretty of what is no bigint"))?).into())
+    });
     for parameters in [&[Text][..], &[Text, Bool]] {
         add("current_setting", parameters, Text, |call| match call.environment.settings.get(call[0].text()) {
             Err(_) if call.get(1).is_some_and(Datum::bool) => Ok(Datum::Null),
@@ -61,7 +68,7 @@ pub(super) fn define(all: &mut Functions) {
             Ok(system::oid_of(call[0].text(), call.result, call.environment.schema).ok().into())
         });
     }
-    for name in ["pg_table_is_visible", "pg_type_is_visible"] {
+    for name in ["pg_table_is_visible", "pg_type_is_visible", "pg_collation_is_visible"] {
         add(name, &[Oid], Bool, |call| Ok(system::is_visible(call[0].int()).into()));
     }
     for name in
@@ -89,9 +96,24 @@ pub(super) fn define(all: &mut Functions) {
     add("pg_get_expr", &[Text, Oid, Bool], Text, |call| Ok(call[0].clone()));
     add("obj_description", &[Oid], Text, |_| Ok(Datum::Null));
     add("obj_description", &[Oid, Name], Text, |_| Ok(Datum::Null));
+    add("shobj_description", &[Oid, Name], Text, |_| Ok(Datum::Null));
+    // SQLAlchemy has it in a query, and reaches it only for an identity column.
+    add("pg_get_serial_sequence", &[Text, Text], Text, |_| Err(not_supported("naming a column's sequence")));
     add("col_description", &[Oid, Int4], Text, |_| Ok(Datum::Null));
     add("pg_get_statisticsobjdef_columns", &[Oid], Text, |_| Ok(Datum::Null));
     add("pg_relation_is_publishable", &[Regclass], Bool, |_| Ok(false.into()));
+}
+
+fn set_config(call: &Call<'_>) -> Result<Datum> {
+    let (Datum::Text(name), Datum::Text(value), Some(assignments)) = (&call[0], &call[1], call.environment.assignments)
+    else {
+        return Err(not_supported("set_config of a null, or in this place,"));
+    };
+    let (mut settings, mut assignments) = (call.environment.settings.clone(), assignments.lock());
+    settings.set(name, value)?;
+    require!(assignments.len() < MAX_ASSIGNMENTS, PROGRAM_LIMIT, "too many configuration parameters");
+    assignments.insert((call[2].is_true(), name.to_ascii_lowercase().to_string()), value.to_string());
+    settings.get(name).map(Datum::from)
 }
 
 fn user(call: &Call<'_>) -> Result<Datum> {
