@@ -82,6 +82,16 @@ def test_an_index_changes_no_answer(scripts, predicate):
     assert found == scripts(f"g.V().filter(values('k').is({predicate})).id().order()")
 
 
+@pytest.mark.parametrize(("label", "size", "count"), [("rare", 1, 1), ("common", 1, 300), ("common", 2, 1)])
+def test_a_label_and_a_value_select_together(scripts, label, size, count):
+    scripts("""
+        for (n in 1..300) g.addV('common').property('size', 1).iterate()
+        g.addV('rare').property('size', 1).addV('common').property('size', 2).iterate()
+    """)
+    assert scripts(f"g.V().has('{label}', 'size', {size}).count()") == [count]
+    assert scripts(f"g.V().has('{label}', 'size', {size}).limit(5).label()") == [label] * min(count, 5)
+
+
 def test_a_traversal_that_fails_writes_nothing(scripts):
     with pytest.raises(GremlinServerError, match="enough"):
         scripts("g.addV('a').addV('b').fail('enough')")

@@ -105,3 +105,11 @@ def test_cqlsh_lists_and_selects_a_container_without_a_schema(api, server, tmp_p
         command, env=server.env | {"HOME": str(tmp_path)}, capture_output=True, text=True, check=True
     ).stdout
     assert json.loads(output[output.index("{") : output.rindex("}") + 1]) == {"id": "ann", "pk": "p", "name": "Ann"}
+
+
+def test_the_ids_that_a_graph_does_not_index_can_be_queried(api):
+    home = api("gremlin").create()
+    api("gremlin").run(home, "g.addV().property(T.id, 'v').property(single, 'name', 'Ann', T.id, 'p')")
+    vertices = api("mongo").database[home.name]
+    vertices.insert_one({"_id": "flat", "name": {"id": "p"}})
+    assert [item["_id"] for item in vertices.find({"name.id": "p"})] == ["v", "flat"]

@@ -238,30 +238,38 @@ impl<'a> Graph<'a> {
                 property.meta_properties().map(|meta| Property { owner: element.clone(), ..meta }).collect()
             }
             Object::Element(detached) => detached.properties.clone(),
-            _ => return self.stored_properties(element, keys),
+            _ => return self.stored_properties(element, keys, Some(element)),
         };
         properties.retain(|property| is_wanted(&property.key));
         Ok(properties)
     }
 
-    fn stored_properties(&mut self, element: &Object, keys: &[Text]) -> Result<Vec<Property>> {
+    /// As [`Graph::properties`], for a caller that reads only their keys and values.
+    pub fn bare_properties(&mut self, element: &Object, keys: &[Text]) -> Result<Vec<Property>> {
+        match element {
+            Object::Vertex(_) | Object::Edge(_) => self.stored_properties(element, keys, None),
+            _ => self.properties(element, keys),
+        }
+    }
+
+    fn stored_properties(&mut self, element: &Object, keys: &[Text], owner: Option<&Object>) -> Result<Vec<Property>> {
         let (item, mut properties) = (self.item(element)?.clone(), Vec::new());
         if keys.is_empty() {
             // An edge has a partition key only because its vertex does.
             let is_hidden = |field| item.ends().is_some() && self.is_partition_field(field);
             for (field, value) in item.body().iter().filter(|(field, _)| !is_hidden(field)) {
                 mapping::key_of(field)
-                    .inspect(|key| mapping::push_properties(&item, element, key, value, &mut properties));
+                    .inspect(|key| mapping::push_properties(&item, owner, key, value, &mut properties));
             }
         }
         for key in keys {
             item.body()
                 .get(&mapping::field_of(key))
-                .inspect(|value| mapping::push_properties(&item, element, key, *value, &mut properties));
+                .inspect(|value| mapping::push_properties(&item, owner, key, *value, &mut properties));
         }
         for key in self.system_properties.iter().filter(|key| keys.is_empty() || keys.contains(&Text::new(key))) {
             let value = mapping::system_property(&item, key);
-            mapping::push_properties(&item, element, key, value.view(), &mut properties);
+            mapping::push_properties(&item, owner, key, value.view(), &mut properties);
         }
         Ok(properties)
     }

@@ -186,10 +186,10 @@ impl Graph<'_> {
                 }
                 (Subject::Value, Object::Property(property)) => predicate.test(&property.value),
                 (Subject::Key, _) => {
-                    self.properties(object, &[])?.into_iter().any(|property| predicate.test(&property.key.into()))
+                    self.bare_properties(object, &[])?.into_iter().any(|property| predicate.test(&property.key.into()))
                 }
                 (Subject::Value, _) => {
-                    self.properties(object, &[])?.iter().any(|property| predicate.test(&property.value))
+                    self.bare_properties(object, &[])?.iter().any(|property| predicate.test(&property.value))
                 }
                 (Subject::Label, _) => predicate.test(&self.label(object)?.into()),
                 (Subject::Id, _) => predicate.test(&self.id(object)?.into()),

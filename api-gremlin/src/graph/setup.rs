@@ -9,7 +9,7 @@ use orrery_core::value::Path;
 use orrery_core::{AfterWrite, Budget, Container, Store};
 
 use crate::error::{Error, Result};
-use crate::mapping::{SINK_LABEL, SOURCE_LABEL, TTL};
+use crate::mapping::{PROPERTY_ID, SINK_LABEL, SOURCE_LABEL, TTL};
 use crate::object::Text;
 
 /// Marks a container that the first write through this API created.
@@ -90,10 +90,13 @@ impl GraphName {
     }
 }
 
-/// Every path but the ends of an edge, which the adjacency lists already hold.
+/// Every path but the ends of an edge, which the adjacency lists already hold, and the ids of vertex properties, which
+/// no search names and which would be half of a vertex's terms.
 fn index() -> Index {
-    let excluded = |field| PathRule { path: Path::field(field), subtree: true, include: false };
+    let excluded = |field| PathRule::new(Path::field(field), true, false);
+    let mut rules = Vec::from([SOURCE_ID, SOURCE_LABEL, SINK_ID, SINK_LABEL].map(excluded));
+    rules.push(PathRule { in_each_field: true, ..excluded(PROPERTY_ID) });
     let mut index = Index::automatic();
-    index.kind = IndexKind::AllPaths([SOURCE_ID, SOURCE_LABEL, SINK_ID, SINK_LABEL].map(excluded).into());
+    index.kind = IndexKind::AllPaths(rules);
     index
 }

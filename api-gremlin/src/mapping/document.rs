@@ -119,13 +119,20 @@ fn flat_property_id(vertex_id: &str, key: &str) -> Text {
     format_compact!("{vertex_id}|{key}")
 }
 
-/// Appends the properties in one field of `item`.
-pub fn push_properties(item: &Item, owner: &Object, key: &str, field: ValueRef<'_>, properties: &mut Vec<Property>) {
+/// Appends the properties in one field of `item`. Without an owner they have only their keys and values.
+pub fn push_properties(
+    item: &Item,
+    owner: Option<&Object>,
+    key: &str,
+    field: ValueRef<'_>,
+    properties: &mut Vec<Property>,
+) {
     let is_vertex = Kind::of(item) == Kind::Vertex;
     let mut push = |value: ValueRef<'_>, entry: RecordRef<'_>| {
         if matches!(value, ValueRef::Null) {
             return;
         }
+        let Some(owner) = owner else { return properties.push(Property::new(key, from_stored(value))) };
         let stored_id = entry.get(PROPERTY_ID).and_then(ValueRef::as_str).map(Text::new);
         let id = is_vertex.then(|| stored_id.unwrap_or_else(|| flat_property_id(&id_of(item), key)));
         let meta = entry.get(PROPERTY_META).and_then(ValueRef::as_record).into_iter().flat_map(RecordRef::iter);

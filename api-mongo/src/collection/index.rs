@@ -263,7 +263,7 @@ impl IndexSpec {
         let rule = |name: &str, include| {
             let name = name.trim_end_matches(WILDCARD).trim_end_matches('.');
             let path = FieldPath::new(name).ok().filter(|_| !name.is_empty());
-            PathRule { path: path.as_ref().map(stored_path).unwrap_or_default(), subtree: true, include }
+            PathRule::new(path.as_ref().map(stored_path).unwrap_or_default(), true, include)
         };
         let mut rules: Vec<_> = match self.spec.get("wildcardProjection") {
             Some(Value::Record(paths)) => {

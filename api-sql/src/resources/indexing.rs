@@ -118,15 +118,12 @@ impl IndexingPolicy {
         for (entries, include) in [(&self.included_paths, true), (&self.excluded_paths, false)] {
             for entry in entries {
                 let (path, subtree) = wildcard_path(&entry.path)?;
-                rules.extend(path.filter(|path| !(include && path.0.is_empty())).map(|path| PathRule {
-                    path,
-                    subtree,
-                    include,
-                }));
+                let path = path.filter(|path| !(include && path.0.is_empty()));
+                rules.extend(path.map(|path| PathRule::new(path, subtree, include)));
             }
         }
         if !rules.is_empty() {
-            rules.push(PathRule { path: Path::id(), subtree: false, include: true });
+            rules.push(PathRule::new(Path::id(), false, true));
         }
         Ok(rules)
     }

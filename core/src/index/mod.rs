@@ -59,6 +59,15 @@ pub struct PathRule {
     /// Whether the rule also covers every path below.
     pub subtree: bool,
     pub include: bool,
+    /// Whether the path starts inside any top-level field, and not at the item.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_each_field: bool,
+}
+
+impl PathRule {
+    pub fn new(path: Path, subtree: bool, include: bool) -> PathRule {
+        PathRule { path, subtree, include, in_each_field: false }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -139,7 +148,7 @@ impl Index {
 /// Whether the rules of an index of all paths include this one.
 fn includes(rules: &[PathRule], path: &[impl AsRef<str>]) -> bool {
     let applies = |rule: &&PathRule| {
-        let steps = &rule.path.0;
+        let (steps, path) = (&rule.path.0, &path[usize::from(rule.in_each_field).min(path.len())..]);
         (steps.len() == path.len() || rule.subtree && steps.len() < path.len())
             && steps.iter().zip(path).all(|(step, other)| step == other.as_ref())
     };

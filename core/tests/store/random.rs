@@ -114,10 +114,7 @@ impl Random {
         let name = format!("i{}", self.below(5));
         match self.below(10) {
             0 | 1 => Index::automatic(),
-            2 => Index::new(
-                &name,
-                IndexKind::AllPaths(vec![PathRule { path: self.path(), subtree: self.one_in(2), include: false }]),
-            ),
+            2 => Index::new(&name, IndexKind::AllPaths(vec![PathRule::new(self.path(), self.one_in(2), false)])),
             3 => Index::new("computed", IndexKind::Computed(rule)),
             4 | 5 => {
                 let mut index = Index::new(&name, IndexKind::Fields(vec![SortField::ascending(Path::field("u"))]));

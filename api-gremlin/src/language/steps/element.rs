@@ -81,7 +81,9 @@ pub fn value_map(builder: &mut Builder, step: &Step) -> Built {
     let (mut by, keeps_properties) = (builder.only_by(step)?, step.is("propertyMap"));
     operators::map(move |traverser, cx| {
         let element = &traverser.object;
-        let (properties, mut map) = (cx.properties(element, &keys)?, token_map(element, mask, cx)?);
+        let properties =
+            if keeps_properties { cx.properties(element, &keys)? } else { cx.bare_properties(element, &keys)? };
+        let mut map = token_map(element, mask, cx)?;
         map.reserve(properties.len());
         let shown = |property: Property| if keeps_properties { property.into() } else { property.value };
         let mut properties = properties.into_iter().peekable();
@@ -112,7 +114,7 @@ pub fn element_map(_: &mut Builder, step: &Step) -> Built {
                 );
             }
         }
-        let properties = cx.properties(&traverser.object, &keys)?;
+        let properties = cx.bare_properties(&traverser.object, &keys)?;
         map.extend(properties.into_iter().map(|property| (property.key.into(), property.value)));
         Ok(Some(map.into()))
     })

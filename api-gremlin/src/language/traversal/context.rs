@@ -103,10 +103,19 @@ impl<'a, 'g> Context<'a, 'g> {
         Ok(visible)
     }
 
+    /// The same, for a caller that reads only their keys and values.
+    pub fn bare_properties(&mut self, element: &Object, keys: &[Text]) -> Result<Vec<Property>> {
+        if self.property_filter.is_some() {
+            self.properties(element, keys)
+        } else {
+            self.graph.bare_properties(element, keys)
+        }
+    }
+
     /// The values of [`Context::properties`].
     pub fn values(&mut self, element: &Object, keys: &[Text], values: &mut Vec<Object>) -> Result<()> {
         if keys.is_empty() || self.property_filter.is_some() {
-            values.extend(self.properties(element, keys)?.into_iter().map(|property| property.value));
+            values.extend(self.bare_properties(element, keys)?.into_iter().map(|property| property.value));
             return Ok(());
         }
         for key in keys {
