@@ -20,7 +20,7 @@ def test_ten_splits_under_writes_a_paged_query_and_a_change_feed(sql, manage, qu
         manage("POST", "split", **sql.names)
     sql.rest.load(sql.link, [{"id": str(n), "pk": f"p{n % 50}", "n": n} for n in range(SEEDED)])
     stop, changes, rows, token = threading.Event(), [], [], None
-    # The SDK reads the feed until no range has anything new, so a writer without a bound could keep it at that for ever.
+    # The SDK reads the feed until no range has anything new, so a writer without a bound could keep it going.
     allowed = threading.Semaphore(0)
 
     def write():
