@@ -2,10 +2,10 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use orrery_core::Attendance;
 use orrery_net::{Connection, Context, Peer};
 use tokio::sync::{Semaphore, mpsc};
 
@@ -38,17 +38,15 @@ pub struct Client {
     pub user: User,
     pub outbox: Arc<Outbox>,
     pub driver: Driver,
-    pub is_gone: AtomicBool,
 }
 
 pub async fn serve(Connection { stream, peer }: Connection, context: Arc<Context>) -> io::Result<()> {
     let (mut inbox, outbox, user_agent) = wire::accept(stream).await?;
     let Some((user, held)) = sign_in(&mut inbox, &outbox, &peer, &context).await? else { return Ok(()) };
     let driver = Driver::of(&user_agent);
-    let client = Arc::new(Client { context, peer, user, outbox, driver, is_gone: false.into() });
+    let client = Arc::new(Client { context, peer, user, outbox, driver });
     let in_flight = Arc::new(Semaphore::new(MAX_REQUESTS_IN_FLIGHT as usize));
-    let mut dispatcher =
-        Dispatcher { client: client.clone(), in_flight: in_flight.clone(), sessions: HashMap::default() };
+    let mut dispatcher = Dispatcher { client, in_flight: in_flight.clone(), sessions: HashMap::default() };
     let served = async move {
         for request in held {
             dispatcher.dispatch(request).await;
@@ -60,7 +58,6 @@ pub async fn serve(Connection { stream, peer }: Connection, context: Arc<Context
     };
     let served = served.await;
     _ = tokio::time::timeout(GRACE, in_flight.acquire_many(MAX_REQUESTS_IN_FLIGHT)).await;
-    client.is_gone.store(true, Relaxed);
     served
 }
 
@@ -131,7 +128,7 @@ impl Dispatcher {
                 Err(error) => delivery.finish(Err(error)).await,
             };
         }
-        tokio::spawn(async move {
+        Attendance::spawn(async move {
             let mut delivery = delivery;
             let outcome = match read(&request, &delivery).await {
                 Ok(job) => evaluation::run_alone(&job, &mut delivery).await,

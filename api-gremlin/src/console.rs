@@ -4,7 +4,6 @@
 //! is never run again: it runs to its end, and only its first page is shown.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use orrery_core::{Budget, Container, Item, Reader};
@@ -35,8 +34,7 @@ impl Language for GremlinAdapter {
     }
 
     fn show(&self, reader: &Reader, container: &Arc<Container>, item: &Item) -> std::result::Result<String, String> {
-        let is_abandoned = AtomicBool::new(false);
-        let mut graph = Graph::new(Access::Read(reader), Some(container.clone()), dialect_of(container), &is_abandoned);
+        let mut graph = Graph::new(Access::Read(reader), Some(container.clone()), dialect_of(container));
         let element = graph.remember(item.clone());
         shown(&element, &mut graph).map_err(|error| error.to_string())
     }
@@ -80,8 +78,7 @@ struct Run {
 
 impl Run {
     fn once(&self, access: Access, container: &Option<Arc<Container>>) -> Result<Page> {
-        let is_abandoned = AtomicBool::new(false);
-        let graph = &mut Graph::new(access, container.clone(), self.dialect, &is_abandoned);
+        let graph = &mut Graph::new(access, container.clone(), self.dialect);
         let (mut page, mut to_skip, mut bytes, mut has_more) = (Page::default(), self.skipped, 0, false);
         let sink = &mut |result: Object, bulk: u64, graph: &mut Graph| {
             let skipping = bulk.min(to_skip);

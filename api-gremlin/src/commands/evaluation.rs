@@ -81,8 +81,8 @@ pub fn run(
     overflow: Overflow,
     delivery: &mut Delivery,
 ) -> Result<Aftermath> {
-    let (client, dialect) = (delivery.client.clone(), delivery.dialect);
-    let graph = &mut Graph::new(access, container.clone(), dialect, &client.is_gone);
+    let dialect = delivery.dialect;
+    let graph = &mut Graph::new(access, container.clone(), dialect);
     graph.is_inline = overflow == Overflow::Stop;
     let mut collector = delivery.collector(job.batch_size, job.wants_properties, overflow);
     let sink = &mut |result, bulk, graph: &mut Graph| collector.add(&result, bulk, graph).map(|()| true);

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use orrery_core::{Memory, Transaction};
+use orrery_core::{Attendance, Memory, Transaction};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
 use super::delivery::{Delivery, Overflow};
@@ -45,7 +45,7 @@ enum State {
 /// Starts a session, which lasts until the sender is dropped. Its permits bound the queue.
 pub fn start() -> mpsc::UnboundedSender<Turn> {
     let (sender, mut turns) = mpsc::unbounded_channel();
-    tokio::spawn(async move {
+    Attendance::spawn(async move {
         let mut session = Session::default();
         loop {
             match tokio::time::timeout(TRANSACTION_IDLE_LIMIT, turns.recv()).await {

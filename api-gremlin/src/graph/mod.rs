@@ -7,7 +7,6 @@ mod write;
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -46,8 +45,6 @@ pub struct Graph<'a> {
     dialect: Dialect,
     /// Whether the run holds up an async worker, and would be started again if it took long.
     pub is_inline: bool,
-    /// Set when the client has gone.
-    is_abandoned: &'a AtomicBool,
     /// The two items that were used last, the later first. Steps that follow each other mostly look at the same
     /// element, or at the two ends of an edge.
     recent: [Option<Item>; 2],
@@ -63,19 +60,13 @@ pub struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(
-        access: Access<'a>,
-        container: Option<Arc<Container>>,
-        dialect: Dialect,
-        is_abandoned: &'a AtomicBool,
-    ) -> Self {
+    pub fn new(access: Access<'a>, container: Option<Arc<Container>>, dialect: Dialect) -> Self {
         Graph {
             memory: access.reader().budget().memory(),
             access,
             container,
             dialect,
             is_inline: false,
-            is_abandoned,
             recent: [None, None],
             partial: None,
             pinned: HashMap::default(),
@@ -98,11 +89,7 @@ impl<'a> Graph<'a> {
             return Ok(());
         }
         self.unchecked_work = 0;
-        let budget = self.access.reader().budget();
-        if self.is_abandoned.load(Relaxed) {
-            budget.cancel();
-        }
-        Ok(budget.check()?)
+        Ok(self.access.reader().budget().check()?)
     }
 
     /// Counts from now. `None` is no limit.
