@@ -61,7 +61,7 @@ pub struct Storage {
     /// With --engine: the streaming standby that serves a read region; repeatable
     #[arg(long, env = "ORRERY_STANDBY", value_name = "REGION=URL", value_delimiter = ';', hide_env_values = true)]
     pub standby: Vec<String>,
-    /// The budget for caches, buffers and queries, such as 512MB [default: a quarter of the machine or container]
+    /// The memory budget of the process, such as 512MB [default: a quarter of the machine or container]
     #[arg(long, env = "ORRERY_MEMORY", value_name = "SIZE")]
     pub memory: Option<ByteSize>,
     /// When a write is acknowledged [default: sync]

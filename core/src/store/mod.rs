@@ -33,8 +33,9 @@ const MAX_LONG_REQUESTS: usize = 128;
 const MAX_WAIT: Duration = Duration::from_secs(5);
 /// After a conflict a transaction waits its turn, so few ever need more than three attempts.
 const MAX_ATTEMPTS: usize = 100;
-/// For code, stacks and connections. A sixteenth of the budget is left too, for the allocator's gaps.
-const HEADROOM_BYTES: u64 = 64 << 20;
+/// Three eighths of the budget are left free, up to this: for code, connections, the memtables that old snapshots keep,
+/// compactions and the allocator's gaps.
+const MOST_HEADROOM_BYTES: u64 = 512 << 20;
 /// A tiny budget gets no headroom, since the engine could not work with what that would leave.
 const LEAST_ENGINE_BYTES: u64 = 40 << 20;
 
@@ -67,7 +68,7 @@ impl Store {
         // Cached columns take half as much again as queries.
         let query_bytes = options.memory_bytes / 4;
         let left_bytes = options.memory_bytes - query_bytes - query_bytes / 2;
-        let engine_bytes = left_bytes.saturating_sub(HEADROOM_BYTES + options.memory_bytes / 16);
+        let engine_bytes = left_bytes - (options.memory_bytes / 8 * 3).min(MOST_HEADROOM_BYTES);
         let engine_bytes = engine_bytes.max(left_bytes.min(LEAST_ENGINE_BYTES));
         let engine = Embedded::open(&options.path, options.durability, engine_bytes, &options.compilers)?;
         let store = Store::on_engine(Arc::new(engine), query_bytes as usize, options.path, options.compilers);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use fjall::config::{CompressionPolicy, HashRatioPolicy};
+use fjall::config::{CompressionPolicy, HashRatioPolicy, PartitioningPolicy};
 use fjall::{
     AbstractTree, AnyTree, CompressionType, Database, Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode,
 };
@@ -64,7 +64,13 @@ impl Disk {
         };
         let for_look_ups =
             |options: KeyspaceCreateOptions| options.data_block_hash_ratio_policy(HashRatioPolicy::all(1.0));
-        let items = keyspace("items", 32 << 20, for_look_ups)?;
+        // A file keeps its whole index in memory from its flush on, unless that is in parts: a hundredth of the data.
+        let in_parts = |options: KeyspaceCreateOptions| {
+            options
+                .data_block_hash_ratio_policy(HashRatioPolicy::all(1.0))
+                .index_block_partitioning_policy(PartitioningPolicy::all(true))
+        };
+        let items = keyspace("items", 32 << 20, if memory_bytes < 1 << 30 { in_parts } else { for_look_ups })?;
         let keys = keyspace("keys", 8 << 20, for_look_ups)?;
         let log = keyspace("log", 16 << 20, |options| options)?;
         let meta = keyspace("meta", 1 << 20, |options| options)?;
