@@ -93,6 +93,10 @@ SCRIPTS = {
         "BEGIN",
         scattered(2400),
         "ALTER TABLE t ADD COLUMN more int DEFAULT 1",
+        "SAVEPOINT s",
+        "ALTER TABLE t ADD UNIQUE (kind)",
+        "ROLLBACK TO s",
+        "UPDATE t SET more = 2 WHERE id = 5",
         "COMMIT",
     ],
     "serializable": [

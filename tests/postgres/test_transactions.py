@@ -22,7 +22,7 @@ def test_what_a_block_sees(db, other, level, seen):
 
 
 def test_read_committed_applies_a_write_to_the_newer_row(db, other):
-    db.execute("BEGIN; UPDATE t SET n = n + 1 WHERE id = 1")
+    db.execute("BEGIN; UPDATE t SET n = n + 1; SELECT n FROM t WHERE id = 2")
     other.execute("UPDATE t SET n = n + 10 WHERE id = 1")
     db.execute("COMMIT")
     assert rows(db, "SELECT n FROM t WHERE id = 1") == [(11,)]

@@ -5,16 +5,15 @@ use std::sync::Arc;
 
 use orrery_core::load::{Load, Loading};
 use orrery_core::value::{Encoded, ValueRef};
-use orrery_core::{Budget, Container, RefusedLoad};
+use orrery_core::{Budget, Container};
 use pgwire::messages::copy::{CopyDone, CopyOutResponse};
 use tokio::task::JoinHandle;
 
 use super::copy_input::{Input, PIECE_BYTES, Parser, in_line};
-use super::staging::{Batch, insert_all};
+use super::staging::{Batch, insert_all, refused_load};
 use super::{Prepared, Request, Session};
 use crate::catalog::Table;
 use crate::error::{Error, Result};
-use crate::execute::write::{refusal, whole_row};
 use crate::language::check::{Command, CopyFormat, CopyIn};
 use crate::language::plan::{Node, OutputColumn};
 use crate::wire::Link;
@@ -134,12 +133,10 @@ impl Session {
             }));
         }
         let transaction = self.transaction().await?;
-        store.blocking(|| transaction.add_load(load)).await.map_err(|RefusedLoad { error, row }| match row {
-            Some((number, item)) => {
-                let error = refusal(error, table, &whole_row(table, item.body()), &scene.environment(&[]));
-                in_line(error, table, number)
-            }
-            None => error.into(),
+        let added = store.blocking(|| transaction.add_load(load)).await;
+        added.map_err(|refused| match refused_load(refused, table, &scene) {
+            (error, Some(number)) => in_line(error, table, number),
+            (error, None) => error,
         })
     }
 

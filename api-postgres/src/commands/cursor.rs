@@ -57,7 +57,13 @@ impl Session {
                         none => none.insert(execute::open(node, &Frame::new(&environment))?),
                     };
                     let (mut output, mut out) = (
-                        Output { columns, encoding: Encoding::Rows(&formats), environment: &environment, rows: 0 },
+                        Output {
+                            columns,
+                            encoding: Encoding::Rows(&formats),
+                            environment: &environment,
+                            rows: 0,
+                            kept: None,
+                        },
                         Vec::new(),
                     );
                     output.fill(rows, most, &mut out).map(|has_ended| (out, output.rows, has_ended))

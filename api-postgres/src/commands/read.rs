@@ -2,12 +2,14 @@
 
 use orrery_core::{Budget, Reader, Store};
 
-use super::{Request, Session};
+use super::{Request, Scene, Session};
 use crate::error::{Error, Result};
+use crate::execute::write::Written;
 use crate::execute::{self, Rows, explain};
 use crate::language::check::{Command, Plan};
 use crate::language::expression::{Environment, Frame};
 use crate::language::plan::{Node, OutputColumn};
+use crate::types::Row;
 use crate::wire::response::{Encoding, Tag};
 use crate::wire::{FLUSH_BYTES, Link};
 
@@ -17,6 +19,8 @@ pub struct Output<'a> {
     pub encoding: Encoding<'a>,
     pub environment: &'a Environment<'a>,
     pub rows: u64,
+    /// The rows too, if they are wanted and are few enough to be sent at once.
+    pub kept: Option<Vec<Row>>,
 }
 
 impl Output<'_> {
@@ -27,7 +31,11 @@ impl Output<'_> {
             let Some(row) = rows.next().transpose()? else { return Ok(true) };
             self.encoding.write(&row, self.columns, self.environment, out)?;
             self.rows += 1;
+            if let Some(kept) = &mut self.kept {
+                kept.push(row);
+            }
         }
+        self.kept = None;
         Ok(false)
     }
 }
@@ -54,17 +62,8 @@ impl Session {
         let (scene, encoding) = (self.scene(), request.encoding);
         let context = &scene.server.context;
         let environment = scene.environment(request.parameters);
-        if self.reads_in_transaction(&request.prepared.plan) {
-            let transaction = self.transaction().await?;
-            return Box::pin(stream(
-                &context.store,
-                node,
-                columns,
-                encoding,
-                &environment.reading(Some(transaction)),
-                link,
-            ))
-            .await;
+        if self.reads_in_transaction() {
+            return Box::pin(self.read_in_block(node, columns, request, &scene, link)).await;
         }
         let (start, usage, mut attempts) = (link.out.len(), budget.usage(), 0);
         let whole = |reader: &Reader| {
@@ -76,7 +75,7 @@ impl Session {
                     row.iter().try_for_each(|row| encoding.write(row, columns, &environment, &mut link.out))?;
                     return Ok(Ok(row.is_some().into()));
                 }
-                let mut output = Output { columns, encoding, environment: &environment, rows: 0 };
+                let mut output = Output { columns, encoding, environment: &environment, rows: 0, kept: None };
                 if output.fill(&mut execute::open(node, &Frame::new(&environment))?, u64::MAX, &mut link.out)? {
                     return Ok(Ok(output.rows));
                 }
@@ -88,15 +87,43 @@ impl Session {
             Err(reader) => {
                 link.out.truncate(start);
                 budget.reset_usage(usage);
-                Box::pin(stream(&context.store, node, columns, encoding, &environment.reading(Some(&reader)), link))
-                    .await
+                let environment = environment.reading(Some(&reader));
+                let mut output = Output { columns, encoding, environment: &environment, rows: 0, kept: None };
+                Box::pin(stream(&context.store, node, &mut output, link)).await.map(|()| output.rows)
             }
         }
     }
 
+    async fn read_in_block(
+        &mut self,
+        node: &Node,
+        columns: &[OutputColumn],
+        request: Request<'_>,
+        scene: &Scene,
+        link: &mut Link,
+    ) -> Result<u64> {
+        let (reads_own_writes, environment) =
+            (self.reads_own_writes(&request.prepared.plan), scene.environment(request.parameters));
+        let (streamed, count, kept) = {
+            let environment = environment.reading(Some(self.transaction().await?));
+            let kept = reads_own_writes.then(Vec::new);
+            let mut output = Output { columns, encoding: request.encoding, environment: &environment, rows: 0, kept };
+            (stream(&scene.server.context.store, node, &mut output, link).await, output.rows, output.kept)
+        };
+        match kept.filter(|_| streamed.is_ok()) {
+            Some(returned) => self.open_block().remember(request, scene, &Written { count, returned }),
+            None if reads_own_writes => self.open_block().forget_writes(),
+            None => {}
+        }
+        streamed.map(|()| count)
+    }
+
     /// A reader of what the next statement would see, which can be kept.
     pub(super) async fn snapshot(&mut self, plan: &Plan, budget: &Budget) -> Result<Reader> {
-        if !self.reads_in_transaction(plan) {
+        if self.reads_own_writes(plan) {
+            self.open_block().forget_writes();
+        }
+        if !self.reads_in_transaction() {
             return self.store().read(budget, |reader| kept(reader, plan, budget)).await;
         }
         let (scene, context) = (self.scene(), self.server.context.clone());
@@ -142,15 +169,8 @@ fn kept(reader: &Reader, plan: &Plan, budget: &Budget) -> Result<Reader> {
     Ok(reader.fork(budget))
 }
 
-async fn stream<'a>(
-    store: &Store,
-    node: &'a Node,
-    columns: &'a [OutputColumn],
-    encoding: Encoding<'a>,
-    environment: &'a Environment<'a>,
-    link: &mut Link,
-) -> Result<u64> {
-    let mut output = Output { columns, encoding, environment, rows: 0 };
+async fn stream<'a>(store: &Store, node: &'a Node, output: &mut Output<'a>, link: &mut Link) -> Result<()> {
+    let environment = output.environment;
     let start = || {
         let mut rows = execute::open(node, &Frame::new(environment))?;
         output.fill(&mut rows, u64::MAX, &mut link.out).map(|has_ended| (rows, has_ended))
@@ -160,5 +180,5 @@ async fn stream<'a>(
         link.flush().await?;
         has_ended = store.blocking(|| output.fill(&mut rows, u64::MAX, &mut link.out)).await?;
     }
-    Ok(output.rows)
+    Ok(())
 }

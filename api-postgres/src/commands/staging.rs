@@ -12,7 +12,7 @@ use orrery_core::engine::Stats;
 use orrery_core::identity::ID;
 use orrery_core::query::{Position, Query};
 use orrery_core::value::{ClassOrder, Encoded, ordered};
-use orrery_core::{Budget, Container, Item, Memory, Store, Transaction};
+use orrery_core::{Budget, Container, Item, Memory, RefusedLoad, Store, Transaction};
 use tokio::task::JoinHandle;
 
 use super::{Scene, Session};
@@ -20,6 +20,8 @@ use crate::catalog::{Replacements, Table, sequence};
 use crate::error::{Error, Result};
 use crate::execute::write::{refusal, whole_row};
 
+/// From this many rows on, a rewrite is quicker as a load.
+const LOAD_ROWS: u64 = 25_000;
 const BATCH_BYTES: usize = 1 << 20;
 /// What a hash takes in a set that has just grown.
 const SEEN_ID_BYTES: usize = 24;
@@ -125,6 +127,12 @@ pub fn insert_all(
     Ok(())
 }
 
+/// Also gives the number of the row that is to blame, if one is.
+pub fn refused_load(RefusedLoad { error, row }: RefusedLoad, table: &Table, scene: &Scene) -> (Error, Option<u64>) {
+    let Some((number, item)) = row else { return (error.into(), None) };
+    (refusal(error, table, &whole_row(table, item.body()), &scene.environment(&[])), Some(number))
+}
+
 impl Session {
     /// Takes a table out of this transaction's sight, and drops it at the commit.
     pub(super) async fn retire(&mut self, table: &Table, copied: Option<Arc<Stats>>) -> Result<()> {
@@ -171,8 +179,20 @@ impl Session {
             ))
         };
         let (stats, mut selection) = store.blocking(start).await?;
+        let is_large = stats.items >= LOAD_ROWS || stats.bytes > budget.memory_limit_bytes() as u64;
         self.retire(old, Some(stats)).await?;
-        let mut loader = self.stage(definition, budget).await?;
+        let (mut loader, scene) = (self.stage(definition, budget).await?, self.scene());
+        let (table, transaction) = (&loader.table, self.transaction().await?);
+        if is_large && let Some(mut loading) = transaction.begin_load(&table.container)? {
+            let load = || {
+                for (item, number) in selection.items.zip(0..) {
+                    budget.tick()?;
+                    loading.push(number, convert(table, &item?)?.record())?;
+                }
+                transaction.add_load(loading.finish()?).map_err(|refused| refused_load(refused, table, &scene).0)
+            };
+            return store.blocking(load).await.map(|()| loader);
+        }
         loop {
             let fill = || {
                 while let Some(item) = (!loader.is_full()).then(|| selection.items.next()).flatten().transpose()? {

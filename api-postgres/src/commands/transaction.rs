@@ -2,7 +2,8 @@
 //!
 //! The core locks nothing, and checks a transaction when it commits. Where PostgreSQL at READ COMMITTED would have made
 //! a write wait and then applied it to the newer row, a commit here would fail. So such a block remembers its writes,
-//! and after a conflict runs them again. That commits only if the client would have been told just what it was told.
+//! and the queries that read them, and after a conflict runs them again. That commits only if the client would have been
+//! told just what it was told.
 
 use std::sync::Arc;
 
@@ -11,8 +12,10 @@ use orrery_core::{Budget, Catalog, Savepoint, Transaction};
 use super::staging::{Changes, Staged};
 use super::{Prepared, Request, Scene, Session};
 use crate::error::{Error, Result, bail, error, require};
+use crate::execute;
 use crate::execute::write::{self, Written};
 use crate::language::check::{Command, Control, Modes, Plan};
+use crate::language::expression::Frame;
 use crate::settings::{Isolation, Settings};
 use crate::types::Datum;
 use crate::wire::Link;
@@ -126,14 +129,18 @@ impl Session {
         })
     }
 
-    /// Notes that the plan is about to read, and tells whether it needs the block's transaction for that.
-    pub(super) fn reads_in_transaction(&mut self, plan: &Plan) -> bool {
+    /// Whether the plan reads a table that the block has written and may write again. What the client learns of its
+    /// own writes might not hold then, so the query must be remembered too, or else the writes forgotten.
+    pub(super) fn reads_own_writes(&self, plan: &Plan) -> bool {
+        let is_read = |write: &Remembered| write.prepared.plan.containers.iter().any(|id| plan.containers.contains(id));
+        self.block.iter().flat_map(|block| &block.writes).flatten().any(is_read)
+    }
+
+    /// Notes that a statement is about to read, and tells whether it needs the block's transaction for that.
+    pub(super) fn reads_in_transaction(&mut self) -> bool {
         let isolation = self.isolation();
         let Some(block) = &mut self.block else { return false };
         block.has_read = true;
-        // What the client learns of its own writes might not hold if they were run again.
-        let is_read = |write: &Remembered| write.prepared.plan.containers.iter().any(|id| plan.containers.contains(id));
-        block.writes.take_if(|writes| writes.iter().any(is_read));
         block.transaction.is_some() || isolation != Isolation::ReadCommitted
     }
 
@@ -236,8 +243,19 @@ impl Session {
         let all = |transaction: &mut Transaction| {
             transaction.ignore_read_conflicts();
             for Remembered { prepared, parameters, scene, written } in writes {
-                let Command::Write(write) = &prepared.plan.command else { continue };
-                if write::run(write, transaction, &scene.environment(parameters), self.store().clock())? != *written {
+                let environment = scene.environment(parameters);
+                let is_same = match &prepared.plan.command {
+                    Command::Write(write) => {
+                        write::run(write, transaction, &environment, self.store().clock())? == *written
+                    }
+                    Command::Query(node) => {
+                        let environment = environment.reading(Some(transaction));
+                        let rows = execute::open(node, &Frame::new(&environment))?.take(written.returned.len() + 1);
+                        rows.collect::<Result<Vec<_>>>()? == written.returned
+                    }
+                    _ => false,
+                };
+                if !is_same {
                     return Err(Error::from(orrery_core::Error::Conflict));
                 }
             }

@@ -127,7 +127,9 @@ fn check(loads: &[Arc<Load>], state: &Arc<dyn Snapshot>, disk: &Disk) -> Result<
     let bytes = |load: &Arc<Load>| load.items.size_bytes() * 2 + load.entries.size_bytes() + load.claims.size_bytes();
     Room::of(disk).admit_bytes(loads.iter().map(bytes).sum())?;
     for load in loads {
-        if state.stats(&load.container)?.heads != load.checked.heads {
+        // The build of an index makes claims, and logs nothing.
+        let is_building = !load.container.built_indexes().all(|index| index.is_ready());
+        if is_building || state.stats(&load.container)?.heads != load.checked.heads {
             load.survey(
                 state,
                 |_, _, standing| if standing == Standing::Free { Ok(()) } else { Err(Error::ItemExists) },
