@@ -63,7 +63,7 @@ fn read_typed(value: ValueRef<'_>, of: Type) -> Datum {
 }
 
 /// The stored form of a value. An integer beyond its column's type, as a condition may have, stays wide.
-#[inline]
+#[inline(always)]
 pub fn stored(value: &Datum, of: Type) -> ValueCow<'_> {
     ValueCow::Borrowed(match (value, of) {
         (Datum::Int(value), Type::Int4) if cast::fits(*value, of) => ValueRef::I32(*value as i32),

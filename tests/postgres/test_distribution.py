@@ -58,3 +58,11 @@ def test_explain_shows_the_access_path_and_its_partitions(db):
         assert plan(db, f"SELECT * FROM e {query}")[:2] == lines
     assert plan(db, "DELETE FROM e") == ["Delete on e", "Seq Scan on e", "Partitions: 32 of 32"]
     assert rows(db, "SELECT count(*) FROM e") == [(400,)]
+
+
+def test_the_largest_table_is_streamed_unless_it_can_be_looked_up(db):
+    db.execute("CREATE TABLE few (key int PRIMARY KEY); CREATE TABLE more (key int PRIMARY KEY)")
+    db.execute("INSERT INTO few VALUES (1); INSERT INTO more SELECT generate_series(1, 100)")
+    for by_few, by_more, first in [("n", "id", "e"), ("id", "n", "few")]:
+        lines = plan(db, f"SELECT 1 FROM e JOIN few ON few.key = {by_few} JOIN more ON more.key = {by_more}")
+        assert next(line for line in lines if " on " in line).split(" on ")[1].split()[0] == first

@@ -23,6 +23,8 @@ use crate::wire::response::{Encoding, Tag, put, put_directly};
 /// A load costs some ten syncs, and empties the cache of items. From this much memory on, it is quicker all the same.
 const LOAD_BYTES: usize = 12 << 20;
 const CHUNK_BYTES: usize = 1 << 20;
+/// A guess. An item holds its key, and the names of its columns.
+const STORED_BYTES_PER_BYTE: usize = 4;
 const MAX_THREADS: usize = 6;
 /// An empty table has nothing to copy, so staging soon pays.
 const STAGE_EMPTY_TABLE_BYTES: usize = 4 << 20;
@@ -127,6 +129,7 @@ impl Session {
             let (prepared, scene, store, mut part) = (prepared.clone(), scene.clone(), store.clone(), empty.another());
             parts.push_back(tokio::task::spawn_blocking(move || {
                 let Command::CopyIn(copy) = &prepared.plan.command else { unreachable!("only COPY has a load") };
+                part.reserve(chunk_bytes * STORED_BYTES_PER_BYTE);
                 Parser::new(copy, &scene.environment(&[]), store.clock())
                     .each_body(chunk, |number, body| push(&mut part, &copy.table, number, &body))?;
                 Ok(part.finish()?)

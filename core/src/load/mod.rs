@@ -66,6 +66,11 @@ impl Loading {
         Loading::new(self.load.container.clone(), self.load.scratch.clone(), self.engine.clone())
     }
 
+    /// Makes room for items of about so many bytes in all.
+    pub fn reserve(&mut self, bytes: usize) {
+        self.items.reserve(bytes.min(RUN_BYTES));
+    }
+
     /// Each row of a load needs a number of its own, and these must rise within a part. The caller vouches that the
     /// body fits the container's layout.
     pub fn push(&mut self, row: u64, body: RecordRef<'_>) -> Result<()> {

@@ -32,11 +32,15 @@ impl<'a> Record<'a> {
         put_sized(out, self.key);
     }
 
-    #[inline]
-    fn take(bytes: &mut &'a [u8]) -> Result<Record<'a>> {
-        let mut take = || Some(Record { row: take_varint(bytes)?, value: take_sized(bytes)?, key: take_sized(bytes)? });
-        take().ok_or_else(|| Error::Corrupt("a scratch file is malformed".into()))
+    #[inline(always)]
+    fn take(bytes: &mut &'a [u8]) -> Option<Record<'a>> {
+        Some(Record { row: take_varint(bytes)?, value: take_sized(bytes)?, key: take_sized(bytes)? })
     }
+}
+
+#[cold]
+fn malformed() -> Error {
+    Error::Corrupt("a scratch file is malformed".into())
 }
 
 /// A key's first bytes, which settle most comparisons.
@@ -90,7 +94,7 @@ impl Run {
             self.read(block, &mut bytes)?;
             let mut rest = &bytes[..];
             while !rest.is_empty() {
-                let Record { key, value, .. } = Record::take(&mut rest)?;
+                let Record { key, value, .. } = Record::take(&mut rest).ok_or_else(malformed)?;
                 found.extend(keys.contains(key).then(|| Ok((key.into(), Some(value.into())))));
             }
             if reverse {
@@ -155,6 +159,10 @@ pub(crate) struct Unsorted {
 }
 
 impl Unsorted {
+    pub fn reserve(&mut self, bytes: usize) {
+        self.bytes.reserve(bytes);
+    }
+
     /// Rows must come in order.
     #[inline]
     pub fn push(&mut self, record: Record<'_>) {
@@ -175,7 +183,8 @@ impl Unsorted {
         self.slots.sort_unstable_by(|(head, at), (other_head, other)| {
             head.cmp(other_head).then_with(|| (record(*at).key, at).cmp(&(record(*other).key, other)))
         });
-        let mut run = RunBuilder::new(scratch, 16);
+        let mut run = RunBuilder::new(scratch, 8);
+        run.unwritten.reserve(self.bytes.len().min(10 * BLOCK_BYTES));
         self.slots.drain(..).try_for_each(|(_, at)| run.push(record(at)))?;
         self.bytes.clear();
         pile.runs.push(run.finish()?);
@@ -301,7 +310,7 @@ impl Cursor<'_> {
             (*block, at.end) = (*block + 1, 0);
         }
         let mut rest = &bytes[at.end..];
-        self.head = head_of(Record::take(&mut rest)?.key);
+        self.head = head_of(Record::take(&mut rest).ok_or_else(malformed)?.key);
         *at = at.end..bytes.len() - rest.len();
         Ok(true)
     }

@@ -78,17 +78,22 @@ impl Joiner<'_> {
         }
         let mut joined = parts.remove(self.first(&parts, &conditions));
         while !parts.is_empty() {
-            let cost = |part: &Part| {
-                let is_linked = part.needs != 0
-                    || conditions.iter().any(|it| self.key(it, joined.relations, part.relations).is_some());
-                (!is_linked, part.rows as u64)
-            };
-            let ready = (0..parts.len()).filter(|at| parts[*at].needs & !joined.relations == 0);
-            let next = parts.remove(ready.min_by_key(|at| cost(&parts[*at])).ok_or_else(misplaced_lateral)?);
+            let next = parts.remove(self.next(&parts, joined.relations, &conditions).ok_or_else(misplaced_lateral)?);
             let on = self.take(&mut conditions, joined.relations | next.relations);
             joined = self.join(JoinKind::Inner, joined, next, on)?;
         }
         Ok(Part { node: filtered(joined.node, conditions), ..joined })
+    }
+
+    /// The smallest part that is tied to those joined so far, or else the smallest.
+    fn next(&self, parts: &[Part], joined: Relations, conditions: &[Expr]) -> Option<usize> {
+        let cost = |part: &Part| {
+            let is_linked =
+                part.needs != 0 || conditions.iter().any(|it| self.key(it, joined, part.relations).is_some());
+            (!is_linked, part.rows as u64)
+        };
+        let is_ready = |part: &Part| part.needs & !joined == 0 && part.relations & joined == 0;
+        (0..parts.len()).filter(|at| is_ready(&parts[*at])).min_by_key(|at| cost(&parts[*at]))
     }
 
     /// The largest part is streamed, so that only smaller ones are held in memory, unless it pays to look its rows up.
@@ -97,8 +102,16 @@ impl Joiner<'_> {
         let largest = free().rev().max_by_key(|at| parts[*at].rows as u64).unwrap_or(0);
         let smallest = free().min_by_key(|at| parts[*at].rows as u64).unwrap_or(0);
         let Part { node: Node::Scan(scan), relations, rows, .. } = &parts[largest] else { return largest };
-        let keys: Vec<_> = conditions.iter().filter_map(|it| self.key(it, !relations, *relations)).collect();
-        if parts[smallest].rows * LOOKUP_COST < *rows && !lookups(scan, &keys).is_empty() { smallest } else { largest }
+        if parts[smallest].rows * LOOKUP_COST >= *rows {
+            return largest;
+        }
+        // Only the parts that would come before it can give the keys.
+        let mut before = parts[smallest].relations;
+        while let Some(next) = self.next(parts, before, conditions).filter(|next| *next != largest) {
+            before |= parts[next].relations;
+        }
+        let keys: Vec<_> = conditions.iter().filter_map(|it| self.key(it, before, *relations)).collect();
+        if lookups(scan, &keys).is_empty() { largest } else { smallest }
     }
 
     fn leaf(&self, source: Source, mut conditions: Vec<Expr>) -> Result<Part> {
