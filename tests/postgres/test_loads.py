@@ -92,6 +92,7 @@ SCRIPTS = {
         "COMMIT",
         "BEGIN",
         scattered(2400),
+        "UPDATE t SET code = 'other' WHERE id = 2405",
         "ALTER TABLE t ADD COLUMN more int DEFAULT 1",
         "SAVEPOINT s",
         "ALTER TABLE t ADD UNIQUE (kind)",
@@ -151,6 +152,15 @@ def test_others_may_write_meanwhile(db, other):
     other.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; INSERT INTO t VALUES (6000, 'late')")
     load(db, "COPY t FROM STDIN", scattered(5000))
     assert answer(other, "COMMIT") == "40001"
+
+
+@embedded
+@pytest.mark.parametrize(("scanned", "state"), [("t", "40001"), ("notes", None)])
+def test_a_load_conflicts_with_a_scan_of_its_own_table_only(db, other, scanned, state):
+    db.execute(f"{TABLE}; CREATE TABLE notes (n int)")
+    other.execute(f"BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT * FROM {scanned}; INSERT INTO notes VALUES (1)")
+    load(db, "COPY t FROM STDIN", lines(range(600)))
+    assert answer(other, "COMMIT") == (state or (b"COMMIT", [], []))
 
 
 def test_a_load_that_is_not_committed_leaves_nothing(server):

@@ -13,7 +13,7 @@ pub(crate) use pile::{Pile, Record, Run, RunBuilder, Scratch};
 pub(crate) use view::Loaded;
 
 use crate::charge::Work;
-use crate::engine::{Engine, Snapshot, Stats, Subject, SubjectKind};
+use crate::engine::{Condition, Engine, Snapshot, Stats, Subject, SubjectKind};
 use crate::index::Shapes;
 use crate::index::terms::Indexed;
 use crate::item::Draft;
@@ -123,6 +123,16 @@ impl Load {
         self.items.absorb(part.items)?;
         self.entries.absorb(part.entries)?;
         self.claims.absorb(part.claims)
+    }
+
+    /// Whether the condition is that one of its rows or claims exists. That cannot hold if the load is left out.
+    pub(crate) fn is_needed_for(&self, condition: &Condition) -> bool {
+        let (container, pile, key) = match condition {
+            Condition::Version { container, key, version: Some(_) } => (*container, &self.items, key.bytes()),
+            Condition::Mark(subject, Some(_)) => (subject.container, &self.claims, &subject.key[..]),
+            _ => return false,
+        };
+        container == self.container.id && pile.get(key).is_ok_and(|found| found.is_some())
     }
 
     /// Visits every item, and then every claim.

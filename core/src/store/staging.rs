@@ -86,7 +86,9 @@ fn add_writes(commit: &mut Commit, writes: &Commit, remains: impl Fn(u32) -> boo
             false => commit.conditions.push(Condition::Version { container, key: change.item().key(), version }),
         }
     }
-    commit.loads.extend(writes.loads.iter().filter(|load| remains(load.container.id)).cloned());
+    let (kept, gone): (Vec<_>, Vec<_>) = writes.loads.iter().cloned().partition(|load| remains(load.container.id));
+    commit.conditions.retain(|condition| !gone.iter().any(|load| load.is_needed_for(condition)));
+    commit.loads = kept;
     commit.marks.extend(writes.marks.iter().filter(|(subject, _)| remains(subject.container)).cloned());
     commit.shapes.extend(writes.shapes.iter().filter(|(container, _)| remains(*container)).cloned());
 }

@@ -65,12 +65,7 @@ impl Transaction {
             let gone = loads.split_off(savepoint.loads);
             self.reader.move_to(Loaded::over(stored, loads), self.now());
             // What was read in those loads will never be stored.
-            let was_loaded = |condition: &mut Condition| match condition {
-                Condition::Version { container, key, version: Some(_) } => gone.iter().any(|load| {
-                    load.container.id == *container && load.items.get(key.bytes()).is_ok_and(|item| item.is_some())
-                }),
-                other => matches!(other, Condition::Mark(..)),
-            };
+            let was_loaded = |condition: &mut Condition| gone.iter().any(|load| load.is_needed_for(condition));
             self.pending().conditions.extract_if(savepoint.conditions.., was_loaded).for_each(drop);
         }
         self.memory.shrink(self.size_bytes().saturating_sub(savepoint.memory_bytes));

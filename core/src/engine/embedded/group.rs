@@ -29,14 +29,15 @@ pub(super) struct Touched {
     newer_since: u64,
     /// What is in neither map was last written in this group or before.
     forgotten_until: u64,
+    /// A load may have written any partition of its container.
+    loaded: HashMap<ContainerId, u64>,
 }
 
 impl Touched {
     const REMEMBERED: usize = 100_000;
 
-    /// Anything may have been written in that group.
-    pub fn forgetting_until(group: u64) -> Touched {
-        Touched { newer_since: group, forgotten_until: group, ..Touched::default() }
+    pub fn record_load(&mut self, container: ContainerId, group: u64) {
+        self.loaded.insert(container, group);
     }
 
     fn record(&mut self, name: Name, group: u64) {
@@ -170,7 +171,8 @@ impl<'a> Group<'a> {
                 }
                 Condition::Unchanged(subject) => {
                     let name = cache.name_of(subject);
-                    if !cache.is_unwritten_since(name, seen) && self.touched.last_group(name) > seen {
+                    let is_loaded = || self.touched.loaded.get(&subject.container).is_some_and(|group| *group > seen);
+                    if !cache.is_unwritten_since(name, seen) && (self.touched.last_group(name) > seen || is_loaded()) {
                         return conflict(subject.clone());
                     }
                 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::channel;
 
 use super::super::closed;
-use super::super::group::{Group, Touched};
+use super::super::group::Group;
 use super::super::janitor::Frozen;
 use super::super::layout::meta;
 use super::super::load::{Files, Marker, Step, Writer, Written};
@@ -74,7 +74,7 @@ impl Committer {
             self.publish(0);
             return Ok(outcome);
         }
-        self.touched = Touched::forgetting_until(group_number);
+        files.stats.iter().for_each(|(container, _)| self.touched.record_load(*container, group_number));
         self.newest.entry_bytes += entry_bytes;
         self.newest.log_bytes += log_bytes;
         self.newest.since.get_or_insert_with(std::time::Instant::now);
