@@ -168,6 +168,19 @@ def test_space_comes_back_after_a_drop_by_itself_and_after_deletes_with_the_log(
     orrery("check", "--data", server.data)
 
 
+def test_full_journals_go_once_the_store_is_idle(start_server):
+    server = start_server()
+
+    def assert_only_a_later_journal():
+        [journal] = server.data.rglob("*.jnl")
+        assert journal.name != "0.jnl"
+
+    with connect(server, apis=["mongo"]) as clients:
+        for _ in range(28):
+            clients["mongo"].database.items.insert_many(documents(4, 1_000_000))
+        eventually(assert_only_a_later_journal)
+
+
 def test_an_old_snapshot_reads_the_same_after_many_writes_and_a_compaction(start_server):
     server = start_server(*SMALL_MEMORY)
     with connect(server, apis=["mongo"]) as clients:

@@ -129,11 +129,12 @@ pub async fn run<A: Api>(bench: &Bench, case: &Case) {
     bench.group(&prefix, run).await;
 }
 
-/// The size of each server's files after a load and a clean restart.
+/// The size of each server's files after a load, some rest and a clean restart.
 pub async fn disk<A: Api>(bench: &Bench) -> Result<()> {
     let items = if bench.options.quick { DISK_ITEMS / 2 } else { DISK_ITEMS };
     let mut trial = Trial::start::<A>(bench, &Case { items, ..BASE }, &[Load]).await?;
     trial.load::<A>(bench, None).await?;
+    tokio::time::sleep(Duration::from_secs(5)).await;
     let row = Row::new(format!("matrix/disk/{}", A::NAME), 1.0);
     for server in &mut trial.servers {
         server.restart().await?;

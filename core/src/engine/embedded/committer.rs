@@ -66,6 +66,8 @@ pub(super) struct Committer {
     witness: Witness,
     /// The time of the last commit that was written without an fsync.
     unsynced: Option<Stamp>,
+    /// The group after which the store last fell idle.
+    rested_after: Option<u64>,
     janitor: (Sender<Frozen>, JoinHandle<()>),
     reports: Receiver<Report>,
     reclaimer: ReclaimerHandle,
@@ -108,6 +110,7 @@ impl Committer {
             room: Room::of(&disk),
             witness,
             unsynced: None,
+            rested_after: None,
             reports,
             writer: None,
             snapshots,
@@ -141,6 +144,7 @@ impl Committer {
                     self.snapshots.pin_all_but_latest();
                     _ = reply.send(());
                 }
+                Err(RecvTimeoutError::Timeout) if patience == IDLE_PAUSE => self.rest(),
                 Err(RecvTimeoutError::Timeout) => self.publish(0),
                 Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => break,
             }
@@ -239,6 +243,18 @@ impl Committer {
             self.reclaimer.send(Errand::CollectGarbage);
         }
         Ok(other)
+    }
+
+    /// Full journals stay until every memtable that has a write from them is flushed, which no write now brings about.
+    fn rest(&mut self) {
+        self.publish(0);
+        let database = &self.disk.database;
+        if std::mem::replace(&mut self.rested_after, Some(self.state.group)) != Some(self.state.group)
+            && database.journal_count() > 1
+            && self.room.fits(database.write_buffer_size())
+        {
+            self.reclaimer.send(Errand::Flush);
+        }
     }
 
     fn publish(&mut self, written_bytes: usize) {

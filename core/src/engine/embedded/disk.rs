@@ -16,7 +16,7 @@ use super::{inspection, witness};
 use crate::{Error, Result, Stamp};
 
 /// Every retained journal is read at start-up.
-const MAX_JOURNAL_BYTES: u64 = 256 << 20;
+const MAX_JOURNAL_BYTES: u64 = 128 << 20;
 /// At one more sealed memtable, or four more runs, fjall makes a writer wait, and for ever if its workers have failed.
 const MAX_SEALED_MEMTABLES: usize = 3;
 const MAX_FIRST_LEVEL_RUNS: usize = 26;

@@ -34,6 +34,7 @@ const QUIET_BYTES: u64 = 16 << 20;
 
 pub(super) enum Errand {
     CollectGarbage,
+    Flush,
     /// With the sequence number of the oldest snapshot.
     Release(u64),
     /// However little there is to gain.
@@ -95,6 +96,7 @@ impl Reclaimer {
         loop {
             let outcome = match errands.recv_timeout(next_round.saturating_duration_since(Instant::now())) {
                 Ok(Errand::CollectGarbage) => self.collect_garbage().and_then(|()| self.compact(false)),
+                Ok(Errand::Flush) => self.flush(),
                 Ok(Errand::Release(oldest_snapshot)) => releaser.release(&self.disk, oldest_snapshot),
                 Ok(Errand::Compact(reply)) => {
                     _ = reply.send(self.round(true));
