@@ -2,7 +2,7 @@
 
 use compact_str::CompactString;
 use orrery_core::identity::{self, ID, Naming};
-use orrery_core::value::{Encoded, RawValue, Record, RecordRef, Value, ValueCow, ValueRef, keep_unchanged};
+use orrery_core::value::{Encoded, Record, RecordRef, Value, ValueCow, ValueRef, keep_unchanged};
 use orrery_core::{Item, Stamp};
 use orrery_net::json;
 
@@ -110,7 +110,7 @@ impl<'a> Document<'a> {
                 json::write_field(name, value, out);
             } else {
                 let shown = if name.as_str() == ID { shown_id(value.view()) } else { value.view().into() };
-                json::write_field(NAMING.show(name.as_str()).as_ref().into(), RawValue::Other(shown.view()), out);
+                json::write_field(NAMING.show(name.as_str()).as_ref().into(), shown.view().into(), out);
             }
         }
         let rid = home.rid.child(Kind::Documents, item.number()).text();

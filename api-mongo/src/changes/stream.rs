@@ -155,6 +155,9 @@ impl ChangeStream {
     }
 
     fn reshape(&self, token: Token, event: Record) -> Result<Option<Document>> {
+        if self.steps.is_empty() {
+            return Ok(Some(event.into()));
+        }
         let event = self
             .steps
             .iter()

@@ -50,9 +50,15 @@ impl Token {
 
     pub fn to_value(self) -> Value {
         let Token { time: Stamp(time), ordinal, fragment, sequence, phase, range } = self;
-        let range = range.map_or(0, |range| u64::from(range) + 1);
-        let text = format!("{time:016X}{ordinal:08X}{fragment:04X}{sequence:08X}{:02X}{range:08X}", phase as u8);
-        record! { "_data": text }.into()
+        let parts: [&[u8]; _] = [
+            &time.to_be_bytes(),
+            &ordinal.to_be_bytes(),
+            &fragment.to_be_bytes(),
+            &sequence.to_be_bytes(),
+            &[phase as u8],
+            &range.map_or(0, |range| range.wrapping_add(1)).to_be_bytes(),
+        ];
+        record! { "_data": hex::encode_upper(parts.concat()) }.into()
     }
 
     pub fn parse(token: &Value) -> Result<Token> {

@@ -48,7 +48,7 @@ impl BsonWriter {
 
     #[inline]
     pub fn field(&mut self, name: &str, value: ValueRef<'_>) {
-        self.raw_field(name.into(), RawValue::Other(value));
+        self.raw_field(name.into(), value.into());
     }
 
     /// The commonest types take a short way, since this runs for every field of every reply.

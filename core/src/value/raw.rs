@@ -40,6 +40,13 @@ impl<'a> RawValue<'a> {
     }
 }
 
+impl<'a> From<ValueRef<'a>> for RawValue<'a> {
+    #[inline]
+    fn from(value: ValueRef<'a>) -> RawValue<'a> {
+        value.as_str().map_or(RawValue::Other(value), |text| RawValue::Text(text.into()))
+    }
+}
+
 impl<'a> RecordRef<'a> {
     #[inline]
     pub fn raw_fields(mut self) -> impl Iterator<Item = (RawText<'a>, RawValue<'a>)> {
@@ -47,7 +54,7 @@ impl<'a> RecordRef<'a> {
             Backing::Encoded([]) => None,
             Backing::Encoded(bytes) => Some(encoding::take_raw_field(bytes)),
             Backing::Owned(fields) => {
-                fields.split_off_first().map(|(name, value)| (name.as_str().into(), RawValue::Other(value.view())))
+                fields.split_off_first().map(|(name, value)| (name.as_str().into(), value.view().into()))
             }
         })
     }
