@@ -136,10 +136,9 @@ impl Container {
         })
     }
 
-    /// Whether `-0.0` at this path of the key names another partition than zero, as it does where clients route by
-    /// their own hash of it. Ids and ordered keys that are equal must stay one key.
+    /// Whether `-0.0` at this path of the key names another partition than zero. Equal ids must stay one key.
     pub fn parts_zeros(&self, path: &Path) -> bool {
-        self.order == Order::Insertion && !path.is_id()
+        self.hashes_signed_zeros && self.order == Order::Insertion && !path.is_id()
     }
 
     pub fn partition_of(&self, body: RecordRef<'_>) -> Result<Partition> {

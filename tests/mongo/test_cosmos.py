@@ -1,7 +1,5 @@
 """Cosmos DB's additions."""
 
-import pytest
-
 from .clients import connect, ids, refused
 
 
@@ -46,12 +44,12 @@ def test_the_shard_key_is_part_of_a_documents_identity(client, items):
         items.update_one({"tenant": "x"}, {"$set": {"tenant": "z"}})
 
 
-@pytest.mark.parametrize("wanted", [0, 0.0, -0.0])
-def test_a_shard_key_of_zero_is_found_whatever_its_sign(client, items, wanted):
+def test_a_shard_key_of_zero_is_one_key_whatever_its_sign(client, items):
     client.admin.command("shardCollection", items.full_name, key={"tenant": "hashed"})
-    items.insert_many([{"_id": 1, "tenant": 0}, {"_id": 2, "tenant": -0.0}])
-    assert items.count_documents({"tenant": wanted}) == 2
-    assert [items.find_one({"_id": id, "tenant": wanted})["_id"] for id in (1, 2)] == [1, 2]
+    items.insert_one({"_id": 1, "tenant": -0.0})
+    with refused(11000):
+        items.insert_one({"_id": 1, "tenant": 0})
+    assert items.replace_one({"_id": 1, "tenant": 0}, {"tenant": 0}).modified_count == 1
 
 
 def test_each_range_has_a_change_stream_of_its_own(db, items):

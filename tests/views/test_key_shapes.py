@@ -103,3 +103,13 @@ def test_mongodb_updates_a_row_whose_id_is_an_array(api):
     api("cassandra").session.execute(f"INSERT INTO {name} (a, b, c, d, age) VALUES ('x', 1, 2, 'y', 1)")
     assert api("mongo").database[name].update_many({}, {"$inc": {"age": 1}}).modified_count == 1
     assert api("cassandra").session.execute(f"SELECT age FROM {name}").one()["age"] == 2
+
+
+@pytest.mark.parametrize("wanted", [0, -0.0])
+def test_a_filter_on_zero_finds_both_of_nosql_s_partitions(api, wanted):
+    container = api("sql").database.create_container(new_name(), PartitionKey("/k"))
+    for name, zero in [("plus", 0), ("minus", -0.0)]:
+        container.create_item({"id": name, "k": zero})
+    collection = api("mongo").database[container.id]
+    assert collection.count_documents({"k": wanted}) == 2
+    assert all(collection.find_one({"_id": name, "k": wanted}) for name in ["plus", "minus"])

@@ -181,7 +181,7 @@ impl Definition {
     pub fn create(&self, name: &str) -> Result<Container> {
         let (paths, partitioner) = self.settings.partition_key.check()?;
         let mut container = Container::new(name, paths);
-        container.partitioner = partitioner;
+        (container.partitioner, container.hashes_signed_zeros) = (partitioner, true);
         container.conflict_policy = self.settings.conflict_resolution_policy.policy()?;
         self.apply(&mut container)?;
         Ok(container)

@@ -55,6 +55,9 @@ pub struct Container {
     // Fixed at creation.
     pub partition_key: Vec<Path>,
     pub partitioner: Partitioner,
+    /// Whether clients route by their own hash of a key, which for `-0.0` is not that of zero.
+    #[serde(default)]
+    pub hashes_signed_zeros: bool,
     pub order: Order,
     #[serde(default)]
     pub conflict_policy: ConflictPolicy,
@@ -99,6 +102,7 @@ impl Container {
             throughput: None,
             partition_key,
             partitioner: Partitioner::default(),
+            hashes_signed_zeros: false,
             order: Order::Insertion,
             conflict_policy: ConflictPolicy::default(),
             schema: None,
