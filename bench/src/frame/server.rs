@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::{
@@ -122,6 +122,7 @@ impl Bench {
             folder,
         };
         server.wait_for_port().await?;
+        ensure!(!is_open_to_all(port), "{name} listens beyond loopback; see docs/benchmarks.md");
         Ok(server)
     }
 }
@@ -245,6 +246,14 @@ impl Drop for Paused<'_> {
     fn drop(&mut self) {
         let _ = self.0.signal(Signal::CONT);
     }
+}
+
+/// Whether something listens on this port of every address. The peers check no key.
+fn is_open_to_all(port: u16) -> bool {
+    let sockets = ["tcp", "tcp6"].map(|table| fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default());
+    let mut addresses =
+        sockets.iter().flat_map(|table| table.lines()).filter_map(|line| line.split_whitespace().nth(1));
+    addresses.any(|address| address.trim_start_matches('0') == format!(":{port:04X}"))
 }
 
 fn allocated_bytes(path: &Path) -> Result<u64> {

@@ -61,7 +61,7 @@ const LONG: Case = Case { operations: EVERYTHING, quick: &[], ..BASE };
 const CASES: [Case; 10] = [
     BASE,
     Case { name: "one-connection", connections: 1, ..VARIED },
-    Case { name: "200b", size: Size::SMALL, ..VARIED },
+    Case { name: "200b", size: Size::SMALL, quick: &[], ..BASE },
     Case { name: "100kb", size: Size::LARGE, items: 1_000, ..VARIED },
     Case { name: "tls", tls: true, ..VARIED },
     Case { name: "stock", stock_client: true, connections: 1, operations: &[Read, Insert], quick: &[], ..BASE },
