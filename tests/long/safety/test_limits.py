@@ -68,6 +68,14 @@ def test_announcing_a_gigabyte_is_refused_before_any_of_it_is_sent(server):
     assert memory_bytes(server) < 200 * MIB
 
 
+def test_gremlin_requests_beyond_those_in_flight_wait_their_turn(server):
+    with Socket(server) as connection:
+        connection.sign_in("localhost")
+        sent = {connection.send(gremlin="g.inject(1).repeat(identity()).times(2000)") for _ in range(1000)}
+        replies = [connection.receive() for _ in sent]
+    assert {reply["requestId"] for reply in replies if reply["status"]["code"] == 200} == sent
+
+
 def pipelined(wire, commands):
     """The replies to very many MongoDB commands."""
     replies = []
