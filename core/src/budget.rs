@@ -20,6 +20,8 @@ use crate::{Caller, Error, Result};
 const TICKS_PER_CHECK: u64 = 64;
 /// How long work may hold up an async worker before it moves to a thread of its own.
 const INLINE_NANOS: u64 = 500_000;
+/// How long each request goes on without its client, which may only have closed its sending side.
+const GRACE_NANOS: u64 = 1_000_000_000;
 const NEVER: u64 = u64::MAX;
 const FROM_FIRST_CHECK: u64 = 0;
 
@@ -78,8 +80,8 @@ struct Account {
     inline_until_nanos: AtomicU64,
     known_long: AtomicBool,
     cancelled: AtomicBool,
-    /// Whether a part of the request is committed. It then goes on without its client, so as not to stop halfway.
-    has_had_effect: AtomicBool,
+    /// When it gives up on a client that has left. Never once a part of it is committed, so as not to stop halfway.
+    give_up_nanos: AtomicU64,
     reserved_bytes: AtomicUsize,
     ticks: Counter,
     milliunits: Counter,
@@ -131,7 +133,7 @@ impl Budget {
             inline_until_nanos: NEVER.into(),
             known_long: false.into(),
             cancelled: false.into(),
-            has_had_effect: false.into(),
+            give_up_nanos: FROM_FIRST_CHECK.into(),
             reserved_bytes: 0.into(),
             ticks: Counter::default(),
             milliunits: Counter::default(),
@@ -196,15 +198,18 @@ impl Budget {
             NEVER => courtesy::give_way(now),
             _ => {}
         }
-        if self.0.cancelled.load(Relaxed) || self.0.pool.stopping.load(Relaxed) || self.is_abandoned() {
+        if self.0.cancelled.load(Relaxed) || self.0.pool.stopping.load(Relaxed) || self.is_abandoned(now) {
             return Err(Error::Cancelled);
         }
         if now > self.0.deadline_nanos.load(Relaxed) { Err(Error::TimedOut) } else { Ok(()) }
     }
 
     /// The server's own work is never, even where a request has set it off.
-    fn is_abandoned(&self) -> bool {
-        Attendance::is_abandoned() && self.is_metered() && !self.0.has_had_effect.load(Relaxed)
+    fn is_abandoned(&self, now: u64) -> bool {
+        let from_now = |due| if due == FROM_FIRST_CHECK { now + GRACE_NANOS } else { due };
+        Attendance::is_abandoned()
+            && self.is_metered()
+            && now > from_now(self.0.give_up_nanos.update(Relaxed, Relaxed, from_now))
     }
 
     /// Runs `work` unless it is, or turns out to be, too long for an async worker. Then its result is dropped.

@@ -55,8 +55,6 @@ struct Open {
 struct Entry {
     peer: Arc<Peer>,
     task: Option<AbortHandle>,
-    /// As of the last sweep.
-    has_hung_up: bool,
 }
 
 impl Entry {
@@ -125,7 +123,7 @@ impl Gate {
             draining: false.into(),
             reader: Default::default(),
         });
-        open.connections.insert(peer.id, Entry { peer: peer.clone(), task: None, has_hung_up: false });
+        open.connections.insert(peer.id, Entry { peer: peer.clone(), task: None });
         Some(Pass { gate: self.clone(), peer })
     }
 
@@ -173,15 +171,11 @@ impl Gate {
         }
     }
 
-    /// Cancels the requests of clients that had hung up by the last call. A connection's own task cannot see that
-    /// while it computes. The delay lets short requests finish that were sent just before the close.
+    /// Cancels the long requests of clients that have hung up. A connection's task cannot see that while it computes.
     pub(crate) fn cancel_abandoned(&self) {
-        for entry in self.open.lock().connections.values_mut() {
-            if entry.has_hung_up {
-                entry.peer.attendance.leave();
-            }
-            entry.has_hung_up = entry.has_hung_up || Socket::has_hung_up(&entry.peer.socket);
-        }
+        let open = self.open.lock();
+        let gone = open.connections.values().filter(|entry| Socket::has_hung_up(&entry.peer.socket));
+        gone.for_each(|entry| entry.peer.attendance.leave());
     }
 
     /// Gives requests under way the time `grace` to finish, then ends what is left.

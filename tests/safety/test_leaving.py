@@ -88,9 +88,8 @@ def test_work_that_does_not_need_the_connection_goes_on(start_server):
         wire.run({"insert": "c", "documents": documents})
         cursor = wire.run({"find": "c", "batchSize": 1} | session)["cursor"]["id"]
         # The first write is held back until the server has seen the client go.
-        manage(
-            server, "POST", "faults", {"kind": "delay", "delayMs": 2200, "count": 1, "operation": "write"}
-        ).raise_for_status()
+        delay = {"kind": "delay", "delayMs": 1200, "count": 1, "operation": "write"}
+        manage(server, "POST", "faults", delay).raise_for_status()
         for name in ["first", "second"]:
             unacknowledged = {"insert": name, "documents": documents, "writeConcern": {"w": 0}}
             send_only(wire, mongo_command(unacknowledged, more_to_come))

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::MutexGuard;
 
-use super::{Account, Budget, Usage};
+use super::{Account, Budget, FROM_FIRST_CHECK, NEVER, Usage};
 use crate::Result;
 use crate::charge::Work;
 use crate::throughput::{Governor, Operation, Tab};
@@ -59,7 +59,7 @@ impl Budget {
     /// Lets the request, or its present operation, finish whatever it meets: it has had an effect.
     pub fn carry_on(&self) {
         self.0.tab.lock().is_exempt = true;
-        self.0.has_had_effect.store(true, Relaxed);
+        self.0.give_up_nanos.store(NEVER, Relaxed);
     }
 
     /// Sets the charge, for a request whose real work depends on what the server happened to have kept.
@@ -160,7 +160,7 @@ impl Budget {
     }
 
     fn reset_counters(&self) {
-        self.0.has_had_effect.store(false, Relaxed);
+        self.0.give_up_nanos.store(FROM_FIRST_CHECK, Relaxed);
         self.counters().into_iter().for_each(|counter| counter.0.store(0, Relaxed));
     }
 }

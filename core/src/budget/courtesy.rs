@@ -4,12 +4,13 @@
 //! one. A lower priority would not do: a thread cannot raise its own again, and tokio makes workers of these threads.
 
 use std::cell::Cell;
+use std::time::Instant;
 
 use super::{FROM_FIRST_CHECK, NEVER};
 
 /// Work that is over sooner than this never gives way.
 const PATIENCE_NANOS: u64 = 10_000_000;
-const TURN_NANOS: u64 = 250_000;
+const LEAST_TURN_NANOS: u64 = 250_000;
 
 thread_local! {
     static NEXT_YIELD_NANOS: Cell<u64> = const { Cell::new(NEVER) };
@@ -27,8 +28,11 @@ pub(super) fn give_way(now: u64) {
     match NEXT_YIELD_NANOS.get() {
         FROM_FIRST_CHECK => NEXT_YIELD_NANOS.set(now + PATIENCE_NANOS),
         due if now > due => {
-            NEXT_YIELD_NANOS.set(now + TURN_NANOS);
+            let start = Instant::now();
             std::thread::yield_now();
+            // Beside other programs, which never give way, equal turns would starve it.
+            let waited = start.elapsed().as_nanos() as u64;
+            NEXT_YIELD_NANOS.set(now + waited + LEAST_TURN_NANOS.max(waited / 4));
         }
         _ => {}
     }

@@ -11,9 +11,23 @@ import bson
 import pytest
 
 from gremlin.util import Socket
+from safety.clients import manage
 from safety.targets.common import fill_container
 from safety.util import memory_bytes
-from safety.wires import Cql, Http, Mongo, NoSql, Postgres, Stream, Table, converse, cql_frame, cql_query, sized
+from safety.wires import (
+    Cql,
+    Http,
+    Mongo,
+    NoSql,
+    Postgres,
+    Stream,
+    Table,
+    converse,
+    cql_frame,
+    cql_query,
+    postgres_message,
+    sized,
+)
 from sql.rest import QUERY, key
 
 MIB = 1 << 20
@@ -74,6 +88,14 @@ def test_gremlin_requests_beyond_those_in_flight_wait_their_turn(server):
         sent = {connection.send(gremlin="g.inject(1).repeat(identity()).times(2000)") for _ in range(1000)}
         replies = [connection.receive() for _ in sent]
     assert {reply["requestId"] for reply in replies if reply["status"]["code"] == 200} == sent
+
+
+def test_a_client_that_only_stops_sending_gets_all_its_short_requests_done(server):
+    insert = postgres_message(b"Q", b"INSERT INTO t SELECT generate_series(1, 1000)\0")
+    with Postgres(server) as wire:
+        wire.send((b"Q", b"CREATE TABLE t (n int)\0"))
+        manage(server, "POST", "faults", {"kind": "delay", "delayMs": 200, "operation": "write"}).raise_for_status()
+        assert converse(wire.connect(), insert * 20).count(b"INSERT 0 1000") == 20
 
 
 def pipelined(wire, commands):
