@@ -103,3 +103,16 @@ def test_a_power_cut_leaves_all_of_a_load_or_none(start_on_disk):
         loads = count(server.start(), "loads")
         assert loads in possible
         assert count(server, "t") == 1 + loads * ROWS
+
+
+def test_a_load_that_cannot_be_synced_leaves_nothing(start_on_disk):
+    server, disk = start_on_disk("--memory", "32MB")
+    with connect(server) as db:
+        db.execute(TABLE)
+        begin_load(db, 0)
+        with disk.failing("fsync"):
+            with pytest.raises(psycopg.Error):
+                db.execute("COMMIT")
+            server.kill()
+    orrery("check", "--data", server.data)
+    assert (count(server.start(), "loads"), count(server, "t")) == (0, 1)

@@ -16,6 +16,8 @@ use crate::language::expression::Expr;
 use crate::language::parse;
 use crate::language::plan::Node;
 
+type Decode = fn(&[u8]) -> Cow<'_, str>;
+
 #[derive(Clone)]
 pub struct CopyFormat {
     pub is_csv: bool,
@@ -24,7 +26,7 @@ pub struct CopyFormat {
     pub escape: u8,
     pub null: String,
     /// For input that is not UTF-8. Each such encoding has ASCII in it, and one byte for a character.
-    pub decode: Option<fn(&[u8]) -> Cow<'_, str>>,
+    pub decode: Option<Decode>,
     pub has_header: bool,
     /// Whether the header must name the copied columns.
     pub matches_header: bool,

@@ -10,8 +10,8 @@ use super::super::layout::meta;
 use super::super::load::{Files, Marker, Step, Writer, Written};
 use super::super::reclaimer::Errand;
 use super::Committer;
-use crate::Result;
 use crate::engine::{Commit, Outcome};
+use crate::{Result, Stamp};
 
 impl Committer {
     /// After a failure the store is opened again, which undoes the load unless it was committed.
@@ -62,8 +62,12 @@ impl Committer {
             self.state.cache.mark_loaded(*container, group_number);
         }
         commit.shapes.extend(commit.loads.iter().map(|load| (load.container.id, Arc::new(load.shapes.clone()))));
-        let (id, times) = (commit.id, (0..files.numbers).map(|_| self.shared.clock.next()).collect::<Vec<_>>());
-        let (watermark, time) = (self.shared.clock.next(), self.shared.clock.next());
+        // A reader of the log resumes by time, so the times rise. But a restore cuts between microseconds and must not
+        // part them, so they rise only in the byte that other engines have for their gateways.
+        let (id, Stamp(start)) = (commit.id, self.shared.clock.next());
+        let numbers = files.numbers as u64;
+        let times: Vec<_> = (0..numbers).map(|number| Stamp(start + 1 + number * 253 / numbers)).collect();
+        let (watermark, time) = (Stamp(start + 254), Stamp(start + 255));
         let mut group = Group::new(&self.disk, &mut self.state, &mut self.touched);
         let outcome = group.add(commit, time)?;
         let (log_bytes, makes_garbage) = (group.bytes, group.makes_garbage);
