@@ -249,7 +249,7 @@ impl Committer {
     fn rest(&mut self) {
         self.publish(0);
         let database = &self.disk.database;
-        if std::mem::replace(&mut self.rested_after, Some(self.state.group)) != Some(self.state.group)
+        if self.rested_after.replace(self.state.group) != Some(self.state.group)
             && database.journal_count() > 1
             && self.room.fits(database.write_buffer_size())
         {
