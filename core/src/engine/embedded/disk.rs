@@ -20,7 +20,6 @@ const MAX_JOURNAL_BYTES: u64 = 128 << 20;
 /// At one more sealed memtable, or four more runs, fjall makes a writer wait, and for ever if its workers have failed.
 const MAX_SEALED_MEMTABLES: usize = 3;
 const MAX_FIRST_LEVEL_RUNS: usize = 26;
-const LEAST_BYTES_FOR_WHOLE_INDEXES: u64 = 512 << 20;
 const PAUSE: Duration = Duration::from_millis(2);
 
 pub(super) struct Disk {
@@ -61,14 +60,11 @@ impl Disk {
             let options = KeyspaceCreateOptions::default()
                 .max_memtable_size(memtable_bytes)
                 .data_block_compression_policy(CompressionPolicy::all(CompressionType::Lz4));
-            // Whole, a flushed file's index stays in memory, and a large file's filter is read anew for each look-up
-            // because it does not fit in a small cache.
-            let options = match memory_bytes {
-                LEAST_BYTES_FOR_WHOLE_INDEXES.. => options,
-                _ => options
-                    .index_block_partitioning_policy(PartitioningPolicy::all(true))
-                    .filter_block_partitioning_policy(PartitioningPolicy::all(true)),
-            };
+            // Whole, a flushed file's index stays in memory, and a large file's filter is read anew for each look-up if
+            // it does not fit in one shard of the cache. The more cores, the smaller the shards.
+            let options = options
+                .index_block_partitioning_policy(PartitioningPolicy::all(true))
+                .filter_block_partitioning_policy(PartitioningPolicy::all(true));
             Ok(database.keyspace(name, || tune(options))?)
         };
         let for_look_ups =
