@@ -9,7 +9,7 @@ mod reply;
 mod rid;
 
 pub use link::{Kind, Link};
-pub use options::{JAVASCRIPT_SDK, Options, PYTHON_SDK, etag_matches};
+pub use options::{JAVA_SDK, JAVASCRIPT_SDK, Options, PYTHON_SDK, etag_matches};
 use orrery_net::Peer;
 use orrery_net::http::Method;
 pub use reply::{Reply, header};

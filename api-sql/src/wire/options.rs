@@ -6,6 +6,7 @@ use crate::error::{Error, Result};
 
 /// Parts of user agents.
 pub const PYTHON_SDK: &str = "python-cosmos";
+pub const JAVA_SDK: &str = "azsdk-java-cosmos";
 pub const JAVASCRIPT_SDK: &str = "azure-cosmos-js";
 
 /// One header, with its name for error messages.

@@ -34,6 +34,7 @@ const FIXED_BYTES: usize = 24;
 const MAX_HEAD_BYTES: usize = 256 << 10;
 const MAX_REQUESTS_IN_FLIGHT: usize = 64;
 const REQUEST_HAS_PAYLOAD: u16 = 0x02;
+const OPENING_USER_AGENT: u16 = 0x02;
 const REPLY_HAS_PAYLOAD: u16 = 0x00;
 
 /// No HTTP request has zeros there.
@@ -46,10 +47,24 @@ struct Frame {
     payload: Bytes,
 }
 
+impl Frame {
+    fn tokens(&self) -> Tokens<'_> {
+        Tokens::read(&self.head[FIXED_BYTES..]).expect("the tokens were read when the frame arrived")
+    }
+}
+
+struct Session {
+    adapter: Arc<SqlAdapter>,
+    peer: Arc<Peer>,
+    user_agent: String,
+}
+
 pub async fn serve(adapter: Arc<SqlAdapter>, Connection { mut stream, peer }: Connection) -> io::Result<()> {
     let mut frames = FrameReader::new();
     let Some(opening) = next_frame(&mut frames, &mut stream).await? else { return Ok(()) };
     stream.send(&greeting(&opening)).await?;
+    let user_agent = opening.tokens().get(OPENING_USER_AGENT).map(|agent| agent.text().into()).unwrap_or_default();
+    let session = Arc::new(Session { adapter, peer: peer.clone(), user_agent });
     let mut running = JoinSet::new();
     let mut is_open = true;
     loop {
@@ -57,14 +72,11 @@ pub async fn serve(adapter: Arc<SqlAdapter>, Connection { mut stream, peer }: Co
         let room = if peer.is_signed_in() { MAX_REQUESTS_IN_FLIGHT } else { 1 };
         tokio::select! {
             Some(reply) = running.join_next() => {
-                let mut replies: Vec<u8> = reply?;
-                while let Some(reply) = running.try_join_next() {
-                    replies.extend(reply?);
-                }
-                stream.send(&replies).await?;
+                // One write, and so one TLS record, for each: the Java SDK overwrites a reply with what follows it there.
+                stream.send(&reply?).await?;
             }
             frame = next_frame(&mut frames, &mut stream), if is_open && running.len() < room => match frame? {
-                Some(frame) => _ = running.spawn(peer.attendance.attend(answer(adapter.clone(), peer.clone(), frame))),
+                Some(frame) => _ = running.spawn(peer.attendance.attend(answer(session.clone(), frame))),
                 None => is_open = false,
             },
             else => return Ok(()),
@@ -114,9 +126,9 @@ fn greeting(opening: &Frame) -> Vec<u8> {
     })
 }
 
-async fn answer(adapter: Arc<SqlAdapter>, peer: Arc<Peer>, frame: Frame) -> Vec<u8> {
-    let tokens = Tokens::read(&frame.head[FIXED_BYTES..]).expect("the tokens were read when the frame arrived");
-    let reply = run(&adapter, &peer, &frame, &tokens).await.unwrap_or_else(Reply::from);
+async fn answer(session: Arc<Session>, frame: Frame) -> Vec<u8> {
+    let tokens = frame.tokens();
+    let reply = run(&session, &frame, &tokens).await.unwrap_or_else(Reply::from);
     let mut out = reply_head(&frame, reply.status, |out| {
         tokens::write(REPLY_HAS_PAYLOAD, Type::Byte, if reply.body.is_empty() { "0" } else { "1" }, out);
         write_reply_tokens(&reply, &tokens, out);
@@ -128,10 +140,11 @@ async fn answer(adapter: Arc<SqlAdapter>, peer: Arc<Peer>, frame: Frame) -> Vec<
     out
 }
 
-async fn run(adapter: &SqlAdapter, peer: &Peer, Frame { head, payload }: &Frame, tokens: &Tokens<'_>) -> Result<Reply> {
+async fn run(session: &Session, Frame { head, payload }: &Frame, tokens: &Tokens<'_>) -> Result<Reply> {
+    let Session { adapter, peer, user_agent } = session;
     let code = |at: usize| u16::from_le_bytes([head[at], head[at + 1]]);
     let translated = Translated::new(code(4), code(6), tokens)?;
-    let request = translated.request(peer);
+    let request = translated.request(peer, user_agent);
     let credential = adapter.authorize(&request).await?;
     if payload.len() > MAX_BODY_BYTES {
         return Err(Error::too_large(format!("A request may take {MAX_BODY_BYTES} bytes.")));

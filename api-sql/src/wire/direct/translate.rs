@@ -136,8 +136,9 @@ impl<'a> Translated<'a> {
         Ok(Translated { method, link: link(resource_type, tokens)?, headers })
     }
 
-    pub fn request<'r>(&'r self, peer: &'r Peer) -> Request<'r> {
+    pub fn request<'r>(&'r self, peer: &'r Peer, user_agent: &'r str) -> Request<'r> {
         let mut options = Options::default();
+        options.set("user-agent", user_agent);
         self.headers.iter().for_each(|(name, value)| options.set(name, value));
         Request { method: self.method.clone(), link: self.link.clone(), options, peer }
     }
