@@ -3,6 +3,7 @@
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from operator import itemgetter
 
 import pytest
 from azure.cosmos import CosmosClient
@@ -67,3 +68,52 @@ def test_a_client_that_knows_the_old_ranges_counts_each_item_once(sql, manage):
     for _ in range(5):
         manage("POST", "split", **sql.names)
         assert list(sql.items.query_items("SELECT VALUE COUNT(1) FROM c", enable_cross_partition_query=True)) == [50]
+
+
+JAVA = {"user-agent": "azsdk-java-cosmos/4.71.0"}
+
+
+def java_page(sql, query, token):
+    """A page as the Java SDK gets it from a token: the place holds in the token's range, and later ones start anew."""
+    low, high, place = token
+    for each in sorted(
+        sql.rest.expect("GET", f"{sql.link}/pkranges")["PartitionKeyRanges"], key=itemgetter("minInclusive")
+    ):
+        start, end = each["minInclusive"], each["maxExclusive"]
+        if end <= low:
+            continue
+        headers = JAVA | {"x-ms-documentdb-partitionkeyrangeid": each["id"], "x-ms-max-item-count": "7"}
+        headers |= {"x-ms-continuation": place} if place and start < high else {}
+        reply = sql.rest.ask(sql.link, query, headers=headers)
+        assert reply.ok, reply.text
+        if rows := reply.json()["Documents"]:
+            place = reply.headers.get("x-ms-continuation")
+            return rows, (start, end, place) if place else (end, end, None)
+    return [], None
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        PLAIN,
+        "SELECT VALUE c.n FROM c",
+        "SELECT VALUE c.n FROM c WHERE c.all = true",
+        "SELECT VALUE n FROM c JOIN n IN c.halves",
+        f"SELECT VALUE c.n FROM c WHERE c.pk IN {tuple(f'p{n}' for n in range(50))}",
+    ],
+)
+def test_splits_repeat_nothing_in_an_unsorted_query_that_is_resumed_as_in_java(sql, manage, query):
+    items = [{"id": str(n), "pk": f"p{n % 50}", "n": n, "all": True} for n in range(SEEDED)]
+    sql.rest.load(
+        sql.link, [item | {"halves": [2 * n, 2 * n + 1] if n < SEEDED / 2 else []} for n, item in enumerate(items)]
+    )
+    assert sql.rest.query(sql.link, "SELECT VALUE c.n FROM c WHERE c.n < 20", headers=JAVA) == list(range(20))
+    rows, token = [], ("", "", None)
+    for page in range(SEEDED):
+        found, token = java_page(sql, query, token)
+        rows += found
+        if not token:
+            break
+        if page < 10:
+            manage("POST", "split", **sql.names)
+    assert sorted(rows) == list(range(SEEDED))

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use orrery_core::ByteRange;
+use orrery_core::catalog::Order;
 use orrery_core::charge::Work;
 use orrery_core::partition::HashRange;
 use orrery_net::http::Method;
@@ -18,12 +19,12 @@ use crate::language::ast::{Direction, Expr, Kind as Syntax, Selection};
 use crate::query::cursors::CursorKey;
 use crate::query::{Prepared, Run};
 use crate::resources::definition::Definition;
-use crate::wire::{JAVASCRIPT_SDK, Kind, Options, Reply, header};
+use crate::wire::{JAVA_SDK, JAVASCRIPT_SDK, Kind, Options, Reply, header};
 
 pub async fn answer(call: &Call<'_>, target: &Target) -> Result<Reply> {
     let started = Instant::now();
     let collection = &target.collection;
-    let (extent, paging) = (target.extent(call)?, call.paging()?);
+    let (extent, mut paging) = (target.extent(call)?, call.paging()?);
     let query = call.prepare(&collection.dialect).await?;
     check_order(&query, collection)?;
     check_fan_out(call, target, &query, &extent)?;
@@ -59,8 +60,19 @@ pub async fn answer(call: &Call<'_>, target: &Target) -> Result<Reply> {
         None => {
             let reading = call.store.read(&call.budget, |reader| {
                 call.check_session(reader, target)?;
-                let mut run = query.run(reader, collection, &extent, &paging, token.is_some())?;
-                let mut reply = page(&mut run)?;
+                let (usage, is_paged_by_hash) =
+                    (call.budget.usage(), is_paged_by_hash(call, &query, collection, &extent));
+                let mut start = |by_hash| {
+                    paging.by_hash = by_hash;
+                    let mut run = query.run(reader, collection, &extent, &paging, token.is_some())?;
+                    page(&mut run).map(|reply| (reply, run))
+                };
+                let (mut reply, mut run) = start(is_paged_by_hash && token.is_some())?;
+                // What fits in one page keeps the order that it has in Azure.
+                if is_paged_by_hash && token.is_none() && reply.header(&header::CONTINUATION).is_some() {
+                    call.budget.reset_usage(usage);
+                    (reply, run) = start(true)?;
+                }
                 call.set_session(&mut reply, collection, &heads(reader, &collection.container, &extent)?);
                 Ok::<_, Error>((reply, run))
             });
@@ -72,6 +84,20 @@ pub async fn answer(call: &Call<'_>, target: &Target) -> Result<Reply> {
         call.adapter.cursors.keep(cursor_key(call, collection, next), run);
     }
     Ok(reply)
+}
+
+/// The Java SDK's token for an unsorted query holds the place in one range, and starts all later ranges afresh. After a
+/// split that repeats nothing only if the items came in the order of their hashes. A query with `OFFSET` is left alone,
+/// because its pages would otherwise disagree with those of a smaller offset.
+fn is_paged_by_hash(call: &Call<'_>, query: &Prepared, collection: &Collection, extent: &Extent) -> bool {
+    let Prepared { statement, block, ranking } = query;
+    let is_plain = block.order.is_empty() && block.grouping.is_none() && !block.distinct && ranking.is_none();
+    call.options.is_from(JAVA_SDK)
+        && is_plain
+        && block.reads_items_itself()
+        && statement.select.offset_limit.is_none()
+        && extent.partition.as_ref().is_none_or(|partition| !partition.is_complete())
+        && collection.container.order != Order::Token
 }
 
 fn cursor_key(call: &Call<'_>, collection: &Collection, token: &str) -> CursorKey {

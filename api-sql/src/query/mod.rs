@@ -134,6 +134,8 @@ pub struct Prepared {
 pub struct Paging {
     position: Position,
     size: Option<usize>,
+    /// Orders the results of an unsorted query by the hashes of their partition keys.
+    pub by_hash: bool,
 }
 
 impl Paging {
@@ -149,7 +151,7 @@ impl Paging {
             Some(-1 | 0) => Some(LARGE_PAGE_ITEMS),
             Some(size) => return Err(Error::bad_request(format!("The page size {size} is neither positive nor -1."))),
         };
-        Ok(Paging { position, size })
+        Ok(Paging { position, size, by_hash: false })
     }
 
     pub fn size(&self) -> usize {
@@ -225,6 +227,7 @@ impl Run {
             environment,
             source,
             position: &paging.position,
+            by_hash: paging.by_hash,
             may_be_kept,
             access: None,
             restarts: false,

@@ -35,6 +35,7 @@ pub struct Pipeline<'a> {
     pub environment: &'a Arc<Environment>,
     pub source: Source<'a>,
     pub position: &'a Position,
+    pub by_hash: bool,
     /// Whether more than the wanted results may be read after all.
     pub may_be_kept: bool,
     /// How the core reached the items, once it has.
@@ -89,7 +90,8 @@ impl Pipeline<'_> {
                     self.access = Some(Access::Index(vec![("vector".into(), None)]));
                     return Ok((self.listed(items.into_iter().map(|item| Row::of(Output::Item(item)))), false));
                 }
-                let hints = Query { fields: block.fields_read(), ..condition::hints(block, &collection.dialect) };
+                let hints = condition::hints(block, &collection.dialect);
+                let hints = Query { fields: block.fields_read(), by_hash: self.by_hash, ..hints };
                 let limit = needed.filter(|_| block.order.len() == hints.order.len());
                 let selection = reader.query(&collection.container, &extent.restrict(hints, limit), self.position)?;
                 self.access = Some(selection.access);
@@ -153,7 +155,7 @@ impl Pipeline<'_> {
                 self.listed(fused.into_iter())
             }
             None => match self.rows(block, needed)? {
-                (rows, false) if !block.order.is_empty() => self.sorted(block, rows, needed),
+                (rows, false) if self.by_hash || !block.order.is_empty() => self.sorted(block, rows, needed),
                 (rows, _) => rows,
             },
         };
@@ -167,7 +169,7 @@ impl Pipeline<'_> {
     fn sorted(&mut self, block: &Arc<Block>, mut rows: Rows, needed: Option<u64>) -> Rows {
         self.restarts = true;
         let needed = if self.may_be_kept { needed.and(block.limit).map(|limit| limit + block.offset) } else { needed };
-        let (environment, block) = (self.environment.clone(), block.clone());
+        let (environment, block, by_hash) = (self.environment.clone(), block.clone(), self.by_hash);
         // Only the best rows are kept, so none of them may vanish afterwards.
         if needed.is_some() && !matches!(block.projection, Expr::Document | Expr::Object(_) | Expr::Id) {
             let (environment, block) = (environment.clone(), block.clone());
@@ -178,9 +180,12 @@ impl Pipeline<'_> {
             environment.within(row, |scope| block.write_sort_key(scope, key))?;
             // SDKs resume a merged order by comparing rids, in the direction of the first key.
             if let Output::Item(item) = &row.subject {
+                if by_hash {
+                    ordered::write_bytes(item.hash(), key);
+                }
                 let start = key.len();
                 ordered::write_bytes(item.order_key(), key);
-                if block.order[0].descending {
+                if block.order.first().is_some_and(|first| first.descending) {
                     ordered::invert(&mut key[start..]);
                 }
             }

@@ -12,6 +12,8 @@ use crate::{ByteRange, Key, Partition};
 
 /// Lists of values on several paths multiply. Beyond this, the later paths are not used.
 const MAX_COMBINATIONS: usize = 4096;
+/// No hash of a partition key is shorter.
+const HASH_PREFIX_BYTES: usize = 4;
 /// The classes that every language orders alike within themselves.
 const NOT_PLAINLY_ORDERED: ClassSet = ClassSet::of(&[Class::Sequence, Class::Record, Class::Tagged]);
 const NOT_IN_ALL_PATHS: ClassSet = ClassSet::of(&[Class::Missing, Class::Sequence, Class::Record]);
@@ -187,19 +189,24 @@ impl<'a> Planner<'a> {
         }
         self.push_index_candidates(shapes, &self.query.order, &mut found);
         if self.query.hint.is_none() && self.container.order == Order::Insertion {
-            let spans =
-                |partition: &Partition| Span { is_point: partition.is_complete(), ..Span::point(partition.hash()) };
-            if let Some(partitions) = self.partitions() {
-                let spans = Span::tidy(partitions.iter().map(spans).collect());
-                found.push(Candidate::of(Leg {
-                    source: Source::Partitions,
-                    prefix: BY_PARTITION.to_be_bytes().into(),
-                    spans,
-                }));
-            }
+            found.extend(self.by_partition());
         }
         found.sort_by_cached_key(Candidate::rank);
         found
+    }
+
+    fn by_partition(&self) -> Option<Candidate> {
+        let span = |partition: &Partition| Span { is_point: partition.is_complete(), ..Span::point(partition.hash()) };
+        let named = self.partitions().map(|partitions| Span::tidy(partitions.iter().map(span).collect()));
+        let (sorts, selects) = (self.query.by_hash.then_some(false), named.is_some());
+        let spans = named.or_else(|| {
+            let ByteRange { start, end } = self.query.hashes.clone().unwrap_or(ByteRange::ALL);
+            // An entry goes on after its hash, so it may lie beyond an end that its hash does not reach.
+            let end = end.and_then(|end| ByteRange::to_prefix(&end[..end.len().min(HASH_PREFIX_BYTES)], true).end);
+            sorts.map(|_| vec![Span { terms: ByteRange { start, end }, is_point: false }])
+        })?;
+        let leg = Leg { source: Source::Partitions, prefix: BY_PARTITION.to_be_bytes().into(), spans };
+        Some(Candidate { legs: vec![leg], sorts, selects })
     }
 
     fn push_index_candidates(&self, shapes: &Shapes, order: &[SortField], found: &mut Vec<Candidate>) {

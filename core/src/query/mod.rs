@@ -56,6 +56,8 @@ pub struct Query {
     pub partial_indexes: Vec<String>,
     /// The wanted order. [`Selection::sorted`] says whether an index gave it; ties are then by order key.
     pub order: Vec<SortField>,
+    /// In place of `order`, wants the items by the hash of their partition key. A split leaves that order whole.
+    pub by_hash: bool,
     /// The language's order of classes, for `order`.
     pub classes: ClassOrder,
     /// Reverses the container's own order, when no `order` is wanted.
@@ -66,6 +68,12 @@ pub struct Query {
     /// The only top-level fields that will be read, by their stored names. Items may then come without the others, and
     /// a scan that is repeated is served from memory. Such items must not be written back.
     pub fields: Option<Vec<String>>,
+}
+
+impl Query {
+    fn wants_order(&self) -> bool {
+        self.by_hash || !self.order.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -32,7 +32,7 @@ pub(super) fn select(
     let planner = Planner::new(container, query, &query.condition);
     let frame = position.frame(0).map(Frame::read).transpose()?;
     let (resumed, place) = frame.map_or((None, None), |frame| (Some(frame.candidate), frame.place));
-    let reverse = query.reverse && query.order.is_empty();
+    let reverse = query.reverse && !query.wants_order();
     let remaining = match &place {
         Some(place) if resumed == Some(0) => ByteRange::remaining(&place.order_key, place.again, reverse),
         _ => ByteRange::ALL,
@@ -66,7 +66,7 @@ pub(super) fn select(
     let is_narrowed = key_ranges != [ByteRange::ALL];
     let key_ranges: Vec<_> = key_ranges.into_iter().map(|range| range.intersect(&remaining)).collect();
     let wants_indexes =
-        !planner.conjuncts.is_empty() || !query.order.is_empty() || query.partition.is_some() || query.hint.is_some();
+        !planner.conjuncts.is_empty() || query.wants_order() || query.partition.is_some() || query.hint.is_some();
     let mut candidates = if wants_indexes { planner.candidates(&*reader.shapes(container)?) } else { Vec::new() };
     let view = reader.view(container, !candidates.is_empty() || query.vertices_only);
     let stats = reader.snapshot.stats(container)?;
@@ -166,7 +166,7 @@ fn choose(
     if candidates.len() == 1
         && sorter.is_none()
         && candidates[0].only_point().is_some()
-        && (query.limit.is_some() && query.order.is_empty()
+        && (query.limit.is_some() && !query.wants_order()
             || is_narrowed
             || matches!(candidates[0].legs[0].source, Source::Partitions))
     {
@@ -183,11 +183,11 @@ fn choose(
     }
 
     // Reading in the wanted order finds `limit` of n matches in `limit * items / n` steps, and sorting them takes n.
-    let streams = query.order.is_empty() && !keeps_order;
+    let streams = !query.wants_order() && !keeps_order;
     let furthest = match query.limit {
         _ if is_narrowed => 0,
         Some(limit) if streams => limit.saturating_mul(2),
-        Some(limit) if sorter.is_some() || query.order.is_empty() => limit.saturating_mul(items).isqrt(),
+        Some(limit) if sorter.is_some() || !query.wants_order() => limit.saturating_mul(items).isqrt(),
         _ if query.fields.is_some() => items / FETCH_COST_IN_COLUMNS,
         _ => items / FETCH_COST,
     };
@@ -199,7 +199,7 @@ fn choose(
             Choice::Collected(winner.candidate, winner.read)
         });
     }
-    let beats_a_scan = query.limit.is_some() && query.order.is_empty() || furthest > MAX_RACE_ENTRIES;
+    let beats_a_scan = query.limit.is_some() && !query.wants_order() || furthest > MAX_RACE_ENTRIES;
     Ok(match runners.iter().position(|runner| runner.candidate.only_point().is_some()) {
         _ if sorter.is_some() => runners.swap_remove(0).walk(),
         Some(point) if beats_a_scan => Choice::Point(runners.swap_remove(point).candidate),

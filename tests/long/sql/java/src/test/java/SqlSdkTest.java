@@ -13,15 +13,33 @@ import java.util.concurrent.*;
 import java.util.stream.*;
 import org.junit.jupiter.api.*;
 import org.junit.jupiter.api.function.Executable;
+import reactor.core.publisher.Flux;
 
 /** The same tests in the SDK's default connection mode, which is Direct, and in Gateway mode. */
 class SqlSdkTest {
     @Nested
     class DirectMode extends Cases {
+        static final String TIMED_OUT = "x-ms-substatus=20911";
+
         @Test
         void itemsTravelOverTheBinaryProtocol() {
             var read = loaded.readItem("i1", new PartitionKey("p1"), Row.class);
             assertTrue(read.getDiagnostics().toString().contains("rntbd://"));
+        }
+
+        @Test
+        void manyReadsOnOneConnectionEachGetTheirOwnItem() {
+            var oneConnection = DirectConnectionConfig.getDefaultConfig().setMaxConnectionsPerEndpoint(1);
+            try (var async = builder().directMode(oneConnection).buildAsyncClient()) {
+                var container = async.getDatabase(database.getId()).getContainer("loaded");
+                var wanted = IntStream.range(0, 20 * ROWS).mapToObj(n -> Row.of(n % ROWS)).toList();
+                var read = Flux.fromIterable(wanted)
+                        .flatMapSequential(row -> container.readItem(row.id, new PartitionKey(row.pk), Row.class), 24)
+                        .collectList()
+                        .block();
+                assertEquals(wanted.stream().map(row -> row.n).toList(), read.stream().map(reply -> reply.getItem().n).toList());
+                assertTrue(read.stream().noneMatch(reply -> reply.getDiagnostics().toString().contains(TIMED_OUT)), "a reply was lost");
+            }
         }
     }
 
@@ -269,10 +287,10 @@ class SqlSdkTest {
                         .buildChangeFeedProcessor();
                 processor.start().block();
                 var text = "SELECT VALUE c.n FROM c WHERE c.n < " + ROWS;
-                // The SDK's token for an unsorted query has room for only one half of a split range.
                 var plain = monitored.queryItems(text, new CosmosQueryRequestOptions(), Integer.class).iterableByPage(7).iterator();
                 var unsorted = new ArrayList<Integer>();
                 var sorted = new Pager(monitored, text + " ORDER BY c.n");
+                var byToken = List.of(new Pager(monitored, text), new Pager(monitored, text.replace("c.n <", "ABS(c.n) <")));
                 int written = ROWS;
                 for (int splits = 0; splits < 10; splits++, written += 10) {
                     var rows = IntStream.range(written, written + 10).mapToObj(Row::of);
@@ -280,12 +298,14 @@ class SqlSdkTest {
                     split("monitored");
                     unsorted.addAll(plain.next().getResults());
                     sorted.next();
+                    byToken.forEach(Pager::next);
                     writing.get();
                 }
                 var seeded = IntStream.range(0, ROWS).boxed().toList();
                 plain.forEachRemaining(page -> unsorted.addAll(page.getResults()));
                 assertEquals(seeded, unsorted.stream().sorted().toList());
                 assertEquals(seeded, sorted.rest());
+                byToken.forEach(pager -> assertEquals(seeded, pager.rest().stream().sorted().toList()));
                 var delivered = new ArrayList<Integer>();
                 while (delivered.size() < written) delivered.add(seen.take());
                 processor.stop().block();
