@@ -230,7 +230,7 @@ impl Trial {
 
     async fn measure<A: Api>(&mut self, bench: &Bench, name: String, operation: Operation) -> Result<()> {
         let (row, size) = (self.row::<A>(bench, name, operation), self.case.size);
-        if operation == Read && self.case.name == BASE.name {
+        if operation == Read && (self.case.name == BASE.name || self.case.connections == 1 && !self.case.stock_client) {
             let mut client = A::open(&self.servers[0], size, Read).await?;
             client.holds(Item(0)).await?;
             if let Some(reply) = client.cannable_reply() {
