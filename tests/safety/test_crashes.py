@@ -5,10 +5,11 @@ import random
 import subprocess
 import time
 
+import pymongo
 import pytest
 
 from .clients import DATABASE, connect, manage, orrery, own
-from .util import SEED, SMALL_MEMORY, count
+from .util import SEED, SMALL_MEMORY, count, eventually
 from .workload import Workload
 
 # A new store after this many keeps the checks quick.
@@ -81,6 +82,27 @@ def test_a_kill_loses_nothing(start_server, first, kills):
 def test_a_power_cut_loses_nothing(start_on_disk, first, cuts):
     (server, disk), chance = start_on_disk(*SMALL_MEMORY), random.Random(f"cut {SEED} {first}")
     crash_repeatedly(server, cuts, chance, lambda: disk.lose_power(chance, chance.choice([0, 0.5, 0.9])))
+
+
+@pytest.mark.parametrize("ending", ["power cut", "failed fsync"])
+def test_writes_that_come_one_at_a_time_are_as_safe(start_on_disk, ending):
+    """Those are committed on the request's own thread, into a part of the journal that was written ahead."""
+    (server, disk), chance = start_on_disk(), random.Random(f"{ending} {SEED}")
+    written = [{"_id": n, "pad": chance.randbytes(3000)} for n in range(300)]
+    with connect(server, apis=["mongo"]) as clients:
+        items = clients["mongo"].database.items
+        for document in written:
+            items.insert_one(document)
+        if ending == "failed fsync":
+            with disk.failing("fsync"), pytest.raises(pymongo.errors.PyMongoError):
+                items.insert_one({"_id": "unknown"})
+            written.append({"_id": len(written)})
+            eventually(lambda: items.replace_one(written[-1], written[-1], upsert=True))
+    server.kill()
+    disk.lose_power(chance, luck=0.5)
+    orrery("check", "--data", server.data)
+    with connect(server.start(), apis=["mongo"]) as clients:
+        assert list(clients["mongo"].database.items.find({"_id": {"$type": "number"}})) == written
 
 
 def test_without_the_fsync_a_power_cut_is_seen_to_lose_writes(start_on_disk):

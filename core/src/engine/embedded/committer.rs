@@ -1,4 +1,4 @@
-//! The one thread that commits: it takes all that is waiting, writes it as one batch with one fsync, publishes the new
+//! The one committer: it takes all that is waiting, writes it as one batch with one fsync, publishes the new
 //! snapshot, and only then answers. So no reader sees what a crash could take back.
 
 mod loading;
@@ -17,14 +17,16 @@ use super::disk::Disk;
 use super::group::{Group, Touched};
 use super::janitor::{Frozen, Janitor, Report};
 use super::keeper::Keeper;
-use super::load::{Step, Writer};
+use super::line::Line;
+use super::load::{Reply, Step, Writer};
+use super::paver::Paver;
 use super::reclaimer::{Errand, Reclaimer, ReclaimerHandle};
 use super::room::Room;
 use super::runs::Runs;
 use super::snapshot::Published;
 use super::stored::Snapshots;
 use super::witness::Witness;
-use super::{Durability, Shared};
+use super::{Durability, Shared, closed};
 use crate::engine::{Commit, Outcome};
 use crate::{Error, Result, Stamp};
 
@@ -40,13 +42,16 @@ const MAX_FROZEN_GENERATIONS: usize = 2;
 const IDLE_PAUSE: Duration = Duration::from_secs(2);
 /// How often a busy store looks at the free space, and has what is retired released.
 const TIDYING_INTERVAL: Duration = Duration::from_millis(100);
+/// After this many quick groups of one commit, the committer is [lent](super::line). A slow disk would hold up a worker.
+const LONE_COMMITS: u32 = 4;
+const QUICK: Duration = Duration::from_millis(2);
 
 pub(super) enum Request {
-    Commit(Box<Commit>, oneshot::Sender<Result<Outcome>>),
+    Commit(Box<Commit>, Reply),
     Load(Step),
     Settle(oneshot::Sender<Result<()>>),
     Compact(oneshot::Sender<Result<()>>),
-    /// The janitor has a report.
+    /// The janitor has a report, or a borrower has given up.
     Wake,
     /// No snapshot that is open now is to hold compaction back.
     Renew(Sender<()>),
@@ -64,6 +69,12 @@ pub(super) struct Committer {
     max_entry_bytes: usize,
     room: Room,
     witness: Witness,
+    paver: Paver,
+    lone_commits: u32,
+    /// What a borrower has met.
+    failure: Option<Error>,
+    next_tidying: Instant,
+    next_health_check: Instant,
     /// The time of the last commit that was written without an fsync.
     unsynced: Option<Stamp>,
     /// The group after which the store last fell idle.
@@ -109,6 +120,11 @@ impl Committer {
             max_entry_bytes: (keeper.memory_bytes / 32).min(MAX_GENERATION_BYTES) as usize,
             room: Room::of(&disk),
             witness,
+            paver: Paver::default(),
+            lone_commits: 0,
+            failure: None,
+            next_tidying: Instant::now(),
+            next_health_check: Instant::now(),
             unsynced: None,
             rested_after: None,
             reports,
@@ -119,58 +135,106 @@ impl Committer {
     }
 
     /// Commits until it is stopped, or until a write fails. After a failure the disk may differ from `state`.
-    pub fn run(&mut self, requests: &Receiver<Request>) -> Result<()> {
-        let (mut next, mut next_health_check, mut next_tidying) = (None, Instant::now(), Instant::now());
+    pub fn run(mut self: Box<Self>, requests: &Receiver<Request>) -> (Box<Self>, Result<()>) {
+        let (shared, mut next, mut was_commit) = (self.shared.clone(), None, false);
         loop {
-            let patience = self.witness.patience().unwrap_or(IDLE_PAUSE);
-            let request = next.take().map_or_else(|| requests.recv_timeout(patience), Ok);
+            let lends = was_commit && self.lone_commits >= LONE_COMMITS;
+            let patience = if lends { TIDYING_INTERVAL } else { self.witness.patience().unwrap_or(IDLE_PAUSE) };
+            let request;
+            (self, request) = match next.take() {
+                Some(request) => (self, Ok(request)),
+                None if lends => Line::lend(&shared, self, requests, patience),
+                None => (self, requests.recv_timeout(patience)),
+            };
+            was_commit = matches!(request, Ok(Request::Commit(..)));
+            if let Some(failure) = self.failure.take() {
+                request.into_iter().for_each(|request| self.put_back(request));
+                return (self, Err(failure));
+            }
             let now = Instant::now();
-            if now >= next_tidying {
-                next_tidying = now + TIDYING_INTERVAL;
-                self.room.look(&self.disk);
-                self.snapshots
-                    .oldest_live()
-                    .into_iter()
-                    .for_each(|oldest| self.reclaimer.send(Errand::Release(oldest)));
-            }
-            match request {
-                Ok(Request::Commit(commit, reply)) => next = self.commit_group(*commit, reply, requests)?,
-                Ok(Request::Load(step)) => self.load(step)?,
-                Ok(Request::Settle(reply)) => self.freeze(vec![reply]),
-                Ok(Request::Compact(reply)) => self.reclaimer.send(Errand::Compact(reply)),
-                Ok(Request::Wake) => {}
-                Ok(Request::Renew(reply)) => {
-                    self.publish(0);
-                    self.snapshots.pin_all_but_latest();
-                    _ = reply.send(());
-                }
-                Err(RecvTimeoutError::Timeout) if patience == IDLE_PAUSE => self.rest(),
-                Err(RecvTimeoutError::Timeout) => self.publish(0),
+            self.tidy(now);
+            let served = match request {
                 Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => break,
-            }
-            self.witness.write_if_due(now);
-            let Filling { entry_bytes, log_bytes, since } = self.newest;
-            if entry_bytes > self.max_entry_bytes
-                || log_bytes > MAX_GENERATION_LOG_BYTES
-                || since.is_some_and(|since| now.saturating_duration_since(since) > MAX_GENERATION_AGE)
-                    && self.room.fits(entry_bytes as u64)
-            {
-                self.freeze(Vec::new());
-            }
-            let mut health = self.take_reports(MAX_FROZEN_GENERATIONS);
-            // The files of a flush that failed may be what fills the disk, and then no commit would come to find out.
-            if now >= next_health_check {
-                (health, next_health_check) = (health.and_then(|()| self.disk.check_health()), now + IDLE_PAUSE);
-            }
-            if health.is_err() {
+                Ok(request) => self.serve(request, requests).map(|other| next = other),
+                Err(RecvTimeoutError::Timeout) => {
+                    if patience == IDLE_PAUSE {
+                        self.rest()
+                    } else {
+                        self.publish(0)
+                    }
+                    Ok(())
+                }
+            };
+            if let Err(failure) = served.and_then(|()| self.keep_up(now)) {
                 next.into_iter().for_each(|request| self.put_back(request));
-                return health;
+                return (self, Err(failure));
             }
         }
         if let Some(time) = self.unsynced.filter(|_| self.disk.database.persist(PersistMode::SyncData).is_ok()) {
             self.witness.note(time);
         }
+        (self, Ok(()))
+    }
+
+    /// Returns a further request that it took from the queue.
+    fn serve(&mut self, request: Request, requests: &Receiver<Request>) -> Result<Option<Request>> {
+        match request {
+            Request::Commit(commit, reply) => return self.commit_group(*commit, reply, requests.try_iter()),
+            Request::Load(step) => self.load(step)?,
+            Request::Settle(reply) => self.freeze(vec![reply]),
+            Request::Compact(reply) => self.reclaimer.send(Errand::Compact(reply)),
+            Request::Renew(reply) => {
+                self.publish(0);
+                self.snapshots.pin_all_but_latest();
+                _ = reply.send(());
+            }
+            Request::Wake | Request::Stop => {}
+        }
+        Ok(None)
+    }
+
+    fn tidy(&mut self, now: Instant) {
+        if now >= self.next_tidying {
+            self.next_tidying = now + TIDYING_INTERVAL;
+            self.room.look(&self.disk);
+            self.snapshots.oldest_live().into_iter().for_each(|oldest| self.reclaimer.send(Errand::Release(oldest)));
+        }
+    }
+
+    fn keep_up(&mut self, now: Instant) -> Result<()> {
+        self.witness.write_if_due(now);
+        let is_old = self.newest.since.is_some_and(|since| now.saturating_duration_since(since) > MAX_GENERATION_AGE);
+        if self.is_generation_full() || is_old && self.room.fits(self.newest.entry_bytes as u64) {
+            self.freeze(Vec::new());
+        }
+        self.take_reports(MAX_FROZEN_GENERATIONS)?;
+        // The files of a flush that failed may be what fills the disk, and then no commit would come to find out.
+        if now >= self.next_health_check {
+            self.next_health_check = now + IDLE_PAUSE;
+            self.disk.check_health()?;
+        }
         Ok(())
+    }
+
+    fn is_generation_full(&self) -> bool {
+        self.newest.entry_bytes > self.max_entry_bytes || self.newest.log_bytes > MAX_GENERATION_LOG_BYTES
+    }
+
+    pub fn syncs(&self) -> bool {
+        self.durability == Durability::Sync
+    }
+
+    /// Whether a borrower can commit without waiting for any upkeep.
+    pub fn is_ready(&self) -> bool {
+        self.failure.is_none() && !self.is_generation_full() && !self.disk.is_behind()
+    }
+
+    /// A borrower's commit. False means that the thread must take the committer back.
+    pub fn commit_alone(&mut self, commit: Commit, reply: Reply) -> bool {
+        // This stays after a panic, so that a state that was half changed is never published.
+        self.failure = Some(closed());
+        self.failure = self.commit_group(commit, reply, std::iter::empty()).err();
+        self.failure.is_none() && self.lone_commits >= LONE_COMMITS
     }
 
     /// Ends the upkeep and every snapshot. Unless `reopens`, it does not wait for a compaction, which may take minutes.
@@ -190,9 +254,10 @@ impl Committer {
     fn commit_group(
         &mut self,
         first: Commit,
-        reply: oneshot::Sender<Result<Outcome>>,
-        requests: &Receiver<Request>,
+        reply: Reply,
+        mut queued: impl Iterator<Item = Request>,
     ) -> Result<Option<Request>> {
+        let started = Instant::now();
         if let Err(failure) = self.disk.wait_for_turn() {
             _ = reply.send(Err(failure.clone()));
             return Err(failure);
@@ -204,10 +269,10 @@ impl Committer {
         let mut replies = vec![(reply, add(&mut group, first))];
         let mut other = None;
         while group.bytes < MAX_GROUP_BYTES && other.is_none() {
-            match requests.try_recv() {
-                Ok(Request::Commit(commit, reply)) => replies.push((reply, add(&mut group, *commit))),
-                Ok(request) => other = Some(request),
-                Err(_) => break,
+            match queued.next() {
+                Some(Request::Commit(commit, reply)) => replies.push((reply, add(&mut group, *commit))),
+                Some(request) => other = Some(request),
+                None => break,
             }
         }
         let (log_bytes, makes_garbage) = (group.bytes, group.makes_garbage);
@@ -232,10 +297,15 @@ impl Committer {
             return Err(failure);
         }
         self.publish(log_bytes);
+        let is_lone = replies.len() == 1 && started.elapsed() < QUICK;
+        self.lone_commits = if is_lone { self.lone_commits.saturating_add(1) } else { 0 };
         replies.into_iter().for_each(|(reply, outcome)| _ = reply.send(outcome));
         self.shared.changed.send_replace(());
         match self.durability {
-            Durability::Sync if written => self.witness.note(self.state.time),
+            Durability::Sync if written => {
+                self.witness.note(self.state.time);
+                self.paver.follow(&self.disk, log_bytes);
+            }
             Durability::Buffered if written => self.unsynced = Some(self.state.time),
             _ => {}
         }

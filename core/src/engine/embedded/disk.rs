@@ -8,6 +8,7 @@ use fjall::config::{CompressionPolicy, HashRatioPolicy, PartitioningPolicy};
 use fjall::{
     AbstractTree, AnyTree, CompressionType, Database, Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode,
 };
+use parking_lot::Mutex;
 
 use super::folder::Folder;
 use super::layout::{self, Space, meta};
@@ -20,6 +21,9 @@ const MAX_JOURNAL_BYTES: u64 = 128 << 20;
 /// At one more sealed memtable, or four more runs, fjall makes a writer wait, and for ever if its workers have failed.
 const MAX_SEALED_MEMTABLES: usize = 3;
 const MAX_FIRST_LEVEL_RUNS: usize = 26;
+/// fjall's first worker only flushes, and spins for as long as a compaction waits for another worker. So there is one for
+/// each keyspace that grows, however few cores there are.
+const WORKERS: usize = 4;
 const PAUSE: Duration = Duration::from_millis(2);
 
 pub(super) struct Disk {
@@ -32,6 +36,8 @@ pub(super) struct Disk {
     pub watermark: AtomicU64,
     /// By commits, since the reclaimer last looked.
     pub written_bytes: AtomicU64,
+    /// Held for each write to the journal but the committer's, which does the [paving](super::paver) itself.
+    pub journal: Mutex<()>,
     memory_bytes: u64,
     /// Last, so that the folder is held until fjall has let go of it.
     pub folder: Arc<Folder>,
@@ -43,12 +49,10 @@ impl Disk {
         if folder.is_created() {
             inspection::prepare(&folder.store(), acknowledged)?;
         }
-        // With one worker, a long compaction would hold up every flush.
-        let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
         let database = Database::builder(folder.store())
             .cache_size(memory_bytes / 4)
             .max_journaling_size(MAX_JOURNAL_BYTES)
-            .worker_threads(workers)
+            .worker_threads(WORKERS)
             .open()?;
         // fjall fixes these sizes at creation, so they are kept small enough for a later, smaller budget.
         let keyspace = |name, memtable_bytes: u64, tune: fn(KeyspaceCreateOptions) -> KeyspaceCreateOptions| {
@@ -87,6 +91,7 @@ impl Disk {
             database,
             watermark: 0.into(),
             written_bytes: 0.into(),
+            journal: Mutex::default(),
             memory_bytes,
             folder,
         };
@@ -121,10 +126,11 @@ impl Disk {
 
     /// Waits until fjall can take a batch without making its writer wait.
     pub fn wait_for_turn(&self) -> Result<()> {
-        self.wait_while(|keyspace| {
-            keyspace.sealed_memtable_count() >= MAX_SEALED_MEMTABLES
-                || keyspace.tree.l0_run_count() >= MAX_FIRST_LEVEL_RUNS
-        })
+        self.wait_while(is_behind)
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.keyspaces().into_iter().any(is_behind)
     }
 
     pub fn wait_while(&self, is_busy: impl Fn(&Keyspace) -> bool) -> Result<()> {
@@ -137,8 +143,13 @@ impl Disk {
 
     pub fn write(&self, batch: OwnedWriteBatch) -> Result<()> {
         self.wait_for_turn()?;
+        let _writing = self.journal.lock();
         Ok(batch.commit()?)
     }
+}
+
+fn is_behind(keyspace: &Keyspace) -> bool {
+    keyspace.sealed_memtable_count() >= MAX_SEALED_MEMTABLES || keyspace.tree.l0_run_count() >= MAX_FIRST_LEVEL_RUNS
 }
 
 impl From<fjall::Error> for Error {

@@ -70,6 +70,10 @@ pub(super) fn rewrite_journals(store: &Path) -> Result<()> {
     numbered(store, ".jnl")?.iter().rev().take(2).try_for_each(|(_, path)| Ok(rewrite(path, whole_bytes(path)?)?))
 }
 
+pub(super) fn newest_journal(store: &Path) -> Option<PathBuf> {
+    Some(numbered(store, ".jnl").ok()?.pop()?.1)
+}
+
 pub(super) fn rewrite(path: &Path, length: u64) -> io::Result<()> {
     let (mut file, mut buffer) = (File::options().read(true).write(true).open(path)?, vec![0; BUFFER_BYTES]);
     for at in (0..length).step_by(BUFFER_BYTES) {

@@ -29,26 +29,27 @@ pub(super) struct Keeper {
 }
 
 impl Keeper {
-    pub fn open(&self) -> Result<Committer> {
+    pub fn open(&self) -> Result<Box<Committer>> {
         let disk = Arc::new(Disk::open(self.folder.clone(), self.memory_bytes)?);
         let (runs, mut snapshots) = (Runs::open(disk.clone())?, disk.snapshots());
         let stored = snapshots.open(disk.database.snapshot(), 0);
         let state = recovery::recover(stored, Some(&runs), self.memory_bytes * 2 / 5, &self.compilers)?;
         self.shared.clock.observe(state.time);
         self.shared.publish(state.clone());
-        Committer::start(self, disk, snapshots, runs, state)
+        Committer::start(self, disk, snapshots, runs, state).map(Box::new)
     }
 
-    pub fn run(self, mut committer: Committer, queue: &Receiver<Request>) {
+    pub fn run(self, mut committer: Box<Committer>, queue: &Receiver<Request>) {
         let mut pause = FIRST_PAUSE;
         loop {
             let started = Instant::now();
-            let Err(failure) = committer.run(queue) else { return committer.close(false) };
+            let (stopped, outcome) = committer.run(queue);
+            let Err(failure) = outcome else { return stopped.close(false) };
             tracing::error!(%failure, "a write to the disk failed; writes are refused until it works again");
             if started.elapsed() > LONGEST_PAUSE * 2 {
                 pause = FIRST_PAUSE;
             }
-            let Some(reopened) = self.reopen(committer, failure, &mut pause, queue) else { return };
+            let Some(reopened) = self.reopen(stopped, failure, &mut pause, queue) else { return };
             committer = reopened;
             self.shared.changed.send_replace(());
             tracing::info!("the disk works again; writes are accepted");
@@ -58,11 +59,11 @@ impl Keeper {
     /// Gives nothing if the store is stopped meanwhile.
     fn reopen(
         &self,
-        failed: Committer,
+        failed: Box<Committer>,
         mut failure: Error,
         pause: &mut Duration,
         queue: &Receiver<Request>,
-    ) -> Option<Committer> {
+    ) -> Option<Box<Committer>> {
         let (store, mut failed) = (self.folder.store(), Some(failed));
         loop {
             let mut wait = *pause;

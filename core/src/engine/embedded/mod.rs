@@ -11,8 +11,10 @@ mod inspection;
 mod janitor;
 mod keeper;
 mod layout;
+mod line;
 mod load;
 mod offline;
+mod paver;
 mod recent;
 mod reclaimer;
 mod recovery;
@@ -66,6 +68,7 @@ struct Shared {
     changed: watch::Sender<()>,
     requests: Sender<Request>,
     gate: load::Gate,
+    line: line::Line,
     reopenings: AtomicU64,
 }
 
@@ -103,9 +106,9 @@ impl Embedded {
         memory_bytes: u64,
         compilers: &[Arc<dyn RuleCompiler>],
     ) -> Result<Embedded, OpenError> {
-        let ((requests, queue), (published, catalog, clock, gate, reopenings)) = (channel(), Default::default());
+        let ((requests, queue), (published, catalog, clock, gate, line, reopenings)) = (channel(), Default::default());
         let changed = watch::channel(()).0;
-        let shared = Arc::new(Shared { published, catalog, clock, changed, requests, gate, reopenings });
+        let shared = Arc::new(Shared { published, catalog, clock, changed, requests, gate, line, reopenings });
         let compilers = compilers.to_vec();
         let keeper = Keeper { folder: folder.clone(), durability, memory_bytes, compilers, shared: shared.clone() };
         let committer = keeper.open().map_err(|error| folder.unusable(error))?;
@@ -181,7 +184,7 @@ impl Engine for Embedded {
 
     fn settle(&self) -> Pending<Result<()>> {
         let (reply, settled) = oneshot::channel();
-        _ = self.shared.requests.send(Request::Settle(reply));
+        _ = line::Line::join(&self.shared, Request::Settle(reply));
         Box::pin(async move { settled.await.unwrap_or_else(|_| Err(closed())) })
     }
 

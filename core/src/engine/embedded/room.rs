@@ -43,7 +43,11 @@ impl Room {
     }
 
     fn is_low(&self) -> bool {
-        self.available_bytes < self.reserve_bytes + self.compaction_bytes
+        self.is_low_after(0)
+    }
+
+    fn is_low_after(&self, bytes: u64) -> bool {
+        self.available_bytes.saturating_sub(bytes) < self.reserve_bytes + self.compaction_bytes
     }
 
     pub fn fits(&self, bytes: u64) -> bool {
@@ -60,7 +64,7 @@ impl Room {
     }
 
     pub fn admit_bytes(&self, bytes: u64) -> Result<()> {
-        match (Room { available_bytes: self.available_bytes.saturating_sub(bytes), ..*self }).is_low() {
+        match self.is_low_after(bytes) {
             true => Err(Error::Unavailable("the disk is full; writes resume when there is room".into())),
             false => Ok(()),
         }

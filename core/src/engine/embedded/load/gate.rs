@@ -6,6 +6,7 @@ use parking_lot::RwLock;
 
 use super::super::Shared;
 use super::super::committer::Request;
+use super::super::line::Line;
 use super::{Passage, Reply, Step};
 use crate::catalog::ContainerId;
 use crate::engine::Commit;
@@ -34,7 +35,7 @@ impl Gate {
         // The lock is held while the commit is queued, so that a load cannot come in between.
         let shut = shared.gate.0.read();
         if shut.is_none() && commit.loads.is_empty() {
-            return shared.requests.send(Request::Commit(Box::new(commit), reply)).is_ok();
+            return Line::join(shared, Request::Commit(Box::new(commit), reply)).is_ok();
         }
         drop(shut);
         // What is not queued may hold a passage, which must not be dropped under the lock.
@@ -64,5 +65,5 @@ fn queue(shared: &Arc<Shared>, shut: &mut Option<Shut>, commit: Commit, reply: R
             Some(Shut { containers: commit.loads.iter().map(|load| load.container.id).collect(), waiting: Vec::new() });
         Request::Load(Step::Begin(Box::new(commit), reply, Passage(shared.clone())))
     };
-    shared.requests.send(request).err().map(|unsent| unsent.0)
+    Line::join(shared, request).err().map(|unsent| unsent.0)
 }
