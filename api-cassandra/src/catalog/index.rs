@@ -140,8 +140,8 @@ impl IndexSettings {
         use ColumnType::{Date, Inet, Instant, Time, TimeUuid};
         let is_attached = self.class.is_some();
         match (self.part, operator) {
-            (Some(IndexedPart::Entries), Operator::Equal) => is_entry,
-            (None | Some(IndexedPart::Full), Operator::Equal) => !is_entry && !self.is_for_nearest(column_type),
+            (Some(IndexedPart::Entries), Operator::EQUAL) => is_entry,
+            (None | Some(IndexedPart::Full), Operator::EQUAL) => !is_entry && !self.is_for_nearest(column_type),
             (Some(IndexedPart::Values), Operator::Contains) | (Some(IndexedPart::Keys), Operator::ContainsKey) => true,
             (None, slice) if slice.is_slice() && is_attached => {
                 functions::is_numeric(column_type) || matches!(column_type, Date | Inet | Instant | Time | TimeUuid)

@@ -34,7 +34,7 @@ pub fn bind<'a>(table: &Table, test: &'a Test, scope: &Scope<'a>) -> Result<Boun
         }
         _ => {}
     }
-    let takes_null = matches!(test.operator, Operator::Equal | Operator::NotEqual | Operator::In);
+    let takes_null = matches!(test.operator, Operator::EQUAL | Operator::NOT_EQUAL | Operator::In);
     require!(
         takes_null || bound.values[0].view() != ValueRef::Null,
         "Invalid comparison with null for operator \"{}\"",

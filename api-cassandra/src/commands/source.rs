@@ -12,7 +12,6 @@ use smallvec::SmallVec;
 use crate::catalog::system::SystemRows;
 use crate::catalog::{Role, Schemas, Storage, Table, index};
 use crate::error::{Error, Result};
-use crate::language::ast::Operator;
 use crate::language::plan::Keys;
 use crate::language::plan::restrictions::indexes_for;
 use crate::language::plan::test::{BoundTest, Target};
@@ -149,8 +148,8 @@ pub fn index_condition(table: &Table, bound: &BoundTest<'_>) -> Option<Condition
     let key = if let Target::Element(_) = bound.test.target { bound.key.view() } else { value };
     let term = index::ColumnTerms::new(&column.stored, index).term(key, value);
     let interval = match bound.test.operator {
-        Operator::Less | Operator::LessOrEqual => Interval::Range(Bound::Unbounded, Bound::Included(term)),
-        Operator::Greater | Operator::GreaterOrEqual => Interval::Range(Bound::Included(term), Bound::Unbounded),
+        operator if operator.is_upper_bound() => Interval::Range(Bound::Unbounded, Bound::Included(term)),
+        operator if operator.is_lower_bound() => Interval::Range(Bound::Included(term), Bound::Unbounded),
         _ => Interval::Equal(term),
     };
     Some(Condition::Terms(index.name.clone(), vec![interval]))

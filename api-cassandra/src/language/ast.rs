@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use orrery_core::query::Comparison;
+
 use crate::wire::request::BatchKind;
 
 #[derive(Clone, Debug)]
@@ -94,12 +96,7 @@ pub enum TypeName {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Operator {
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
+    Compare(Comparison),
     In,
     Contains,
     ContainsKey,
@@ -108,20 +105,24 @@ pub enum Operator {
 }
 
 impl Operator {
-    /// Whether a comparison holds between values that stand in this order.
+    pub const EQUAL: Operator = Operator::Compare(Comparison::Equal);
+    pub const NOT_EQUAL: Operator = Operator::Compare(Comparison::NotEqual);
+
+    /// Whether it holds between a value and one choice that stand in this order.
     pub fn accepts(self, order: std::cmp::Ordering) -> bool {
-        match self {
-            Operator::Less => order.is_lt(),
-            Operator::LessOrEqual => order.is_le(),
-            Operator::Greater => order.is_gt(),
-            Operator::GreaterOrEqual => order.is_ge(),
-            Operator::NotEqual => order.is_ne(),
-            _ => order.is_eq(),
-        }
+        if let Operator::Compare(comparison) = self { comparison.accepts(order) } else { order.is_eq() }
+    }
+
+    pub fn is_lower_bound(self) -> bool {
+        matches!(self, Operator::Compare(Comparison::Greater | Comparison::GreaterOrEqual))
+    }
+
+    pub fn is_upper_bound(self) -> bool {
+        matches!(self, Operator::Compare(Comparison::Less | Comparison::LessOrEqual))
     }
 
     pub fn is_slice(self) -> bool {
-        matches!(self, Operator::Less | Operator::LessOrEqual | Operator::Greater | Operator::GreaterOrEqual)
+        self.is_lower_bound() || self.is_upper_bound()
     }
 }
 

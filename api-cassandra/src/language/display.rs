@@ -87,12 +87,7 @@ impl Display for TypeName {
 impl Operator {
     pub fn symbol(self) -> &'static str {
         match self {
-            Operator::Equal => "=",
-            Operator::NotEqual => "!=",
-            Operator::Less => "<",
-            Operator::LessOrEqual => "<=",
-            Operator::Greater => ">",
-            Operator::GreaterOrEqual => ">=",
+            Operator::Compare(comparison) => comparison.symbol(),
             Operator::In => "IN",
             Operator::Contains => "CONTAINS",
             Operator::ContainsKey => "CONTAINS KEY",

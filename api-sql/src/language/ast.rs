@@ -1,5 +1,6 @@
 //! A query as it was written. Nothing here is resolved or checked.
 
+use orrery_core::query::Comparison;
 use orrery_core::value::ValueRef;
 
 use super::diagnostic::Span;
@@ -138,12 +139,7 @@ pub enum Binary {
     Multiply,
     Divide,
     Remainder,
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
+    Compare(Comparison),
     BitAnd,
     BitOr,
     BitXor,

@@ -1,11 +1,11 @@
 //! What a filter says about the stored values of the items that pass it. The core picks an index from this, and the
 //! filter is still applied, so the condition may select too much but never too little.
 
-use std::ops::Bound::{self, Excluded, Included, Unbounded};
+use std::ops::Bound::Included;
 
 use orrery_core::identity::text_to_id;
 use orrery_core::index::SortField;
-use orrery_core::query::{Condition, Interval, Query};
+use orrery_core::query::{Comparison, Condition, Interval, Query};
 use orrery_core::value::{Class, ClassSet, Path, Value, ValueRef};
 
 use super::ast::{Binary, Connective, Quantifier, Unary};
@@ -107,12 +107,14 @@ impl Analysis<'_> {
                 Some(Condition::any(operands.iter().map(|part| self.holds(part))))
             }
             Expr::Unary(Unary::Not, subject) => self.among(subject, [ValueRef::Bool(false)]),
-            Expr::Binary(Binary::Equal, subject, value) => self.among(subject, [value.constant()?]),
-            Expr::Binary(operator, subject, value) => self.ordered(*operator, subject, value.constant()?),
+            Expr::Binary(Binary::Compare(operator), subject, value) => {
+                self.compared(*operator, subject, value.constant()?)
+            }
+            Expr::Binary(..) => None,
             Expr::Between(parts) => {
                 let (low, high) = (atom(parts[1].constant()?)?, atom(parts[2].constant()?)?);
                 (low.view().class() == high.view().class())
-                    .then(|| self.range(&parts[0], Included(low), Included(high)))?
+                    .then(|| self.within(&parts[0], vec![Interval::Range(Included(low), Included(high))]))?
             }
             Expr::In(subject, list) => {
                 self.among(subject, list.iter().map(Expr::constant).collect::<Option<Vec<_>>>()?)
@@ -124,16 +126,14 @@ impl Analysis<'_> {
         }
     }
 
-    fn ordered(&mut self, operator: Binary, subject: &Expr, bound: ValueRef<'_>) -> Option<Condition> {
+    fn compared(&mut self, operator: Comparison, subject: &Expr, bound: ValueRef<'_>) -> Option<Condition> {
         match (operator, subject) {
-            (Binary::Less | Binary::LessOrEqual, Expr::Call { name: "ST_DISTANCE", arguments, .. }) => {
+            (Comparison::Equal, _) => self.among(subject, [bound]),
+            (Comparison::NotEqual, _) => None,
+            (Comparison::Less | Comparison::LessOrEqual, Expr::Call { name: "ST_DISTANCE", arguments, .. }) => {
                 self.near(arguments, bound.as_f64()?)
             }
-            (Binary::Less, _) => self.range(subject, Unbounded, Excluded(atom(bound)?)),
-            (Binary::LessOrEqual, _) => self.range(subject, Unbounded, Included(atom(bound)?)),
-            (Binary::Greater, _) => self.range(subject, Excluded(atom(bound)?), Unbounded),
-            (Binary::GreaterOrEqual, _) => self.range(subject, Included(atom(bound)?), Unbounded),
-            _ => None,
+            _ => self.within(subject, operator.intervals(atom(bound)?)),
         }
     }
 
@@ -203,10 +203,6 @@ impl Analysis<'_> {
             return Some(Condition::Within(Path::id(), ids.collect()));
         }
         self.within(subject, values.into_iter().map(|value| atom(value).map(Interval::Equal)).collect::<Option<_>>()?)
-    }
-
-    fn range(&mut self, subject: &Expr, low: Bound<Value>, high: Bound<Value>) -> Option<Condition> {
-        self.within(subject, vec![Interval::Range(low, high)])
     }
 
     fn within(&mut self, subject: &Expr, intervals: Vec<Interval>) -> Option<Condition> {

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use orrery_core::query::Comparison;
 use orrery_core::value::{Record, Text, Value, ValueCow, ValueRef};
 use smallvec::SmallVec;
 
@@ -120,7 +121,7 @@ impl Expr {
     /// The value if it is a boolean.
     fn truth(&self, scope: &Scope<'_>) -> Result<Option<bool>> {
         Ok(match self {
-            Expr::Binary(operator, left, right) if operator.is_comparison() => {
+            Expr::Binary(Binary::Compare(operator), left, right) => {
                 let Some(left) = left.evaluate(scope)? else { return Ok(None) };
                 right.evaluate(scope)?.and_then(|right| operators::comparison(*operator, left.view(), right.view()))
             }
@@ -130,7 +131,7 @@ impl Expr {
                 let Some(subject) = subject.evaluate(scope)? else { return Ok(None) };
                 combine(
                     Connective::And,
-                    [(Binary::GreaterOrEqual, low), (Binary::LessOrEqual, high)],
+                    [(Comparison::GreaterOrEqual, low), (Comparison::LessOrEqual, high)],
                     |(test, bound)| {
                         Ok(bound
                             .evaluate(scope)?

@@ -1,7 +1,6 @@
 //! The operators, on defined, plain values. An operand of the wrong type makes the result undefined.
 
-use std::cmp::Ordering;
-
+use orrery_core::query::Comparison;
 use orrery_core::value::{Text, Value, ValueRef};
 
 use super::ast::{Binary, Unary};
@@ -17,34 +16,12 @@ pub fn unary(operator: Unary, operand: ValueRef<'_>) -> Option<Value> {
     })
 }
 
-impl Binary {
-    pub fn is_comparison(self) -> bool {
-        use Binary::*;
-        matches!(self, Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual)
-    }
-
-    /// The comparison that means the same with its operands swapped.
-    pub fn mirrored(self) -> Binary {
-        match self {
-            Binary::Less => Binary::Greater,
-            Binary::LessOrEqual => Binary::GreaterOrEqual,
-            Binary::Greater => Binary::Less,
-            Binary::GreaterOrEqual => Binary::LessOrEqual,
-            symmetric => symmetric,
-        }
-    }
-}
-
 #[inline]
-pub fn comparison(operator: Binary, left: ValueRef<'_>, right: ValueRef<'_>) -> Option<bool> {
+pub fn comparison(operator: Comparison, left: ValueRef<'_>, right: ValueRef<'_>) -> Option<bool> {
     match operator {
-        Binary::Equal => equals(left, right),
-        Binary::NotEqual => equals(left, right).map(|equal| !equal),
-        Binary::Less => order(left, right).map(Ordering::is_lt),
-        Binary::LessOrEqual => order(left, right).map(Ordering::is_le),
-        Binary::Greater => order(left, right).map(Ordering::is_gt),
-        Binary::GreaterOrEqual => order(left, right).map(Ordering::is_ge),
-        _ => None,
+        Comparison::Equal => equals(left, right),
+        Comparison::NotEqual => equals(left, right).map(|equal| !equal),
+        _ => order(left, right).map(|order| operator.accepts(order)),
     }
 }
 
@@ -63,7 +40,7 @@ pub fn binary(operator: Binary, left: ValueRef<'_>, right: ValueRef<'_>) -> Opti
         Binary::ShiftRightUnsigned => i64::from((bits(left)? as u32).wrapping_shr(bits(right)? as u32)).into(),
         Binary::Concatenate => Text::from_iter([left.as_str()?, right.as_str()?]).into(),
         Binary::Coalesce => left.to_value(),
-        _ => comparison(operator, left, right)?.into(),
+        Binary::Compare(operator) => comparison(operator, left, right)?.into(),
     })
 }
 

@@ -1,5 +1,6 @@
 //! Which partition keys a filter can match. The answer may hold too many keys, and never too few.
 
+use orrery_core::query::Comparison;
 use orrery_core::value::{Path, Value, ValueRef};
 
 use super::ast::{Binary, Connective, Quantifier, Unary};
@@ -57,7 +58,7 @@ impl Router<'_> {
             }
             Expr::Field(_) => self.among(filter, [ValueRef::Bool(true)]),
             Expr::Unary(Unary::Not, operand) => self.among(operand, [ValueRef::Bool(false)]),
-            Expr::Binary(Binary::Equal, subject, value) => self.equal(subject, value),
+            Expr::Binary(Binary::Compare(Comparison::Equal), subject, value) => self.equal(subject, value),
             Expr::In(subject, list) => list.iter().flat_map(|value| self.equal(subject, value)).collect(),
             Expr::InConstants(subject, set) => self.among(subject, set.values.iter().map(|value| value.view())),
             Expr::Call { name, arguments, .. } => self.call(name, arguments).unwrap_or_else(|| self.any()),

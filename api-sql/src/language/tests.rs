@@ -25,7 +25,7 @@ fn operators_bind_in_the_documented_order() {
 
 /// Compares with the trees of Microsoft's parser, which leaves five escapes in strings unread.
 #[test]
-#[ignore = "needs the published cases; see docs/nosql.md"]
+#[ignore = "needs the published cases; see docs/conformance.md"]
 fn published_syntax() {
     let folder = std::path::PathBuf::from(std::env::var_os("ORRERY_SQL_DATA").unwrap());
     let cases: Vec<serde_json::Value> =

@@ -17,6 +17,23 @@ pub enum Comparison {
 }
 
 impl Comparison {
+    pub const ALL: [Comparison; 6] = {
+        use Comparison::*;
+        [Equal, NotEqual, Less, LessOrEqual, Greater, GreaterOrEqual]
+    };
+
+    /// As the languages of SQL's family write it.
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Comparison::Equal => "=",
+            Comparison::NotEqual => "!=",
+            Comparison::Less => "<",
+            Comparison::LessOrEqual => "<=",
+            Comparison::Greater => ">",
+            Comparison::GreaterOrEqual => ">=",
+        }
+    }
+
     /// Whether it holds between values that stand in this order.
     #[inline]
     pub fn accepts(self, order: Ordering) -> bool {

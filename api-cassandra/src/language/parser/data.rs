@@ -1,19 +1,12 @@
 //! SELECT, INSERT, UPDATE, DELETE and batches.
 
+use orrery_core::query::Comparison;
+
 use super::Parser;
 use crate::error::{Error, Result};
 use crate::language::ast::*;
 use crate::language::lexer::Kind;
 use crate::wire::request::BatchKind;
-
-const COMPARISONS: [Operator; 6] = [
-    Operator::Equal,
-    Operator::NotEqual,
-    Operator::Less,
-    Operator::LessOrEqual,
-    Operator::Greater,
-    Operator::GreaterOrEqual,
-];
 
 impl Parser<'_> {
     pub(super) fn select(&mut self) -> Result<Select> {
@@ -115,7 +108,8 @@ impl Parser<'_> {
         let operator = if is_whole && self.eat("contains") {
             if self.eat("key") { Operator::ContainsKey } else { Operator::Contains }
         } else {
-            COMPARISONS.into_iter().find(|operator| self.eat(operator.symbol())).ok_or_else(|| self.unexpected())?
+            let comparison = Comparison::ALL.into_iter().find(|comparison| self.eat(comparison.symbol()));
+            Operator::Compare(comparison.ok_or_else(|| self.unexpected())?)
         };
         if matches!(subject, Subject::Columns(_)) && !["(", "?", ":"].iter().any(|start| self.peek().is(start)) {
             return Err(self.unexpected());

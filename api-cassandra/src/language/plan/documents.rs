@@ -108,7 +108,7 @@ pub fn modify(checker: &mut Checker<'_>, table: &Arc<Table>, modify: &Modify) ->
         Action::Delete(cells) if cells.is_empty() => {
             for column in &table.columns {
                 let is_named =
-                    tests.iter().any(|test| test.path == path(table, &column.name) && test.operator == Operator::Equal);
+                    tests.iter().any(|test| test.path == path(table, &column.name) && test.operator == Operator::EQUAL);
                 require!(is_named, "A DELETE from {table} must give the whole key, and {} is missing", column.name);
             }
             require!(tests.len() == table.columns.len(), "Non PRIMARY KEY columns found in where clause");
@@ -141,7 +141,7 @@ fn tests(checker: &mut Checker<'_>, relations: &[Relation]) -> Result<Vec<FieldT
                 (column, choices.as_slice())
             }
             (Subject::Cell(Cell { column, part: Part::Whole }), operator, value)
-                if operator == Operator::Equal || operator.is_slice() =>
+                if operator == Operator::EQUAL || operator.is_slice() =>
             {
                 (column, std::slice::from_ref(value))
             }

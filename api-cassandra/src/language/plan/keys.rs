@@ -2,6 +2,7 @@
 
 use orrery_core::ByteRange;
 use orrery_core::partition::hash_of_token;
+use orrery_core::query::Comparison;
 use orrery_core::value::{Value, ValueCow, ValueRef};
 use smallvec::SmallVec;
 
@@ -83,7 +84,7 @@ impl<'a> Keys<'a> {
             let bound = self.bind(test, true)?;
             let Some(token) = bound.values[0].view().as_i64() else { refuse!("Invalid empty value for a token") };
             // As an upper bound, the ring's least token is also its end.
-            if token > i64::MIN || !matches!(test.operator, Operator::Less | Operator::LessOrEqual) {
+            if token > i64::MIN || !test.operator.is_upper_bound() {
                 range = range.intersect(&side(&hash_of_token(token), test.operator, false));
             }
         }
@@ -106,8 +107,12 @@ impl<'a> Keys<'a> {
         values.extend(parts(bound.test, &bound.values[0]));
         let range = |at: usize| {
             let operator = match bound.test.operator {
-                Operator::GreaterOrEqual if at + 1 < values.len() => Operator::Greater,
-                Operator::LessOrEqual if at + 1 < values.len() => Operator::Less,
+                Operator::Compare(Comparison::GreaterOrEqual) if at + 1 < values.len() => {
+                    Operator::Compare(Comparison::Greater)
+                }
+                Operator::Compare(Comparison::LessOrEqual) if at + 1 < values.len() => {
+                    Operator::Compare(Comparison::Less)
+                }
                 operator => operator,
             };
             let descending = self.table.clustering()[at].stored.descending;
@@ -180,12 +185,10 @@ fn parts<'v>(test: &Test, value: &'v ValueCow<'_>) -> impl Iterator<Item = Value
 
 /// The keys that stand to those with this prefix as the operator says.
 fn side(prefix: &[u8], operator: Operator, descending: bool) -> ByteRange {
-    let inclusive = matches!(operator, Operator::GreaterOrEqual | Operator::LessOrEqual);
+    let inclusive = matches!(operator, Operator::Compare(Comparison::GreaterOrEqual | Comparison::LessOrEqual));
     match operator {
-        Operator::Equal => ByteRange::prefix(prefix),
-        _ if matches!(operator, Operator::Greater | Operator::GreaterOrEqual) != descending => {
-            ByteRange::from_prefix(prefix, inclusive)
-        }
+        Operator::EQUAL => ByteRange::prefix(prefix),
+        _ if operator.is_lower_bound() != descending => ByteRange::from_prefix(prefix, inclusive),
         _ => ByteRange::to_prefix(prefix, inclusive),
     }
 }

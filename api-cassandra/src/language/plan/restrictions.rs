@@ -86,7 +86,7 @@ fn check_relation(table: &Table, relation: &Relation, purpose: Purpose) -> Resul
     let (operator, symbol) = (relation.operator, relation.operator.symbol());
     let is_contains = matches!(operator, Operator::Contains | Operator::ContainsKey);
     require!(!(is_contains && purpose.is_write()), "Cannot use {} with {symbol}", purpose.keyword());
-    require!(operator != Operator::NotEqual, "Unsupported \"!=\" relation: {relation}");
+    require!(operator != Operator::NOT_EQUAL, "Unsupported \"!=\" relation: {relation}");
     let Subject::Cell(Cell { column: name, part }) = &relation.subject else { return Ok(()) };
     let column_type = table.column(name)?.column_type();
     match (operator, part, column_type) {
@@ -102,7 +102,7 @@ fn check_relation(table: &Table, relation: &Relation, purpose: Purpose) -> Resul
         (_, Part::Element(_), ColumnType::Map { frozen: true, .. }) => {
             refuse!("Map-entry equality predicates on frozen map column {name} are not supported")
         }
-        (Operator::Equal, Part::Element(_), ColumnType::Map { .. }) => {}
+        (Operator::EQUAL, Part::Element(_), ColumnType::Map { .. }) => {}
         (_, Part::Element(_), ColumnType::Map { .. }) => refuse!("Only EQ relations are supported on map entries"),
         (_, Part::Element(_), _) => refuse!("Column {name} cannot be used as a map"),
         _ if column_type.is_multi_cell() && !is_contains => {
@@ -133,13 +133,12 @@ fn check_pair(table: &Table, earlier: &Test, later: &Test) -> Result<()> {
         return Ok(());
     }
     let name = &table.columns[shared].name;
-    let is_lower = |test: &Test| matches!(test.operator, Operator::Greater | Operator::GreaterOrEqual);
     require!(
         !earlier.is_contains(),
         "Collection column {name} can only be restricted by CONTAINS, CONTAINS KEY, or map-entry equality"
     );
     require!(
-        earlier.operator != Operator::Equal,
+        earlier.operator != Operator::EQUAL,
         "{name} cannot be restricted by more than one relation if it includes an Equal"
     );
     require!(
@@ -155,9 +154,9 @@ fn check_pair(table: &Table, earlier: &Test, later: &Test) -> Result<()> {
         "Column \"{name}\" cannot be restricted by two inequalities not starting with the same column"
     );
     require!(
-        is_lower(earlier) != is_lower(later),
+        earlier.operator.is_lower_bound() != later.operator.is_lower_bound(),
         "More than one restriction was found for the {} bound on {name}",
-        if is_lower(later) { "start" } else { "end" }
+        if later.operator.is_lower_bound() { "start" } else { "end" }
     );
     Ok(())
 }
@@ -193,7 +192,7 @@ pub fn indexes_for<'t>(table: &'t Table, test: &'t Test, position: usize) -> imp
     let column = &table.columns[position];
     let is_usable = match test.target {
         Target::Token => false,
-        Target::Tuple => test.operator == Operator::Equal,
+        Target::Tuple => test.operator == Operator::EQUAL,
         _ => true,
     };
     table.settings.indexes.iter().filter(move |index| {
@@ -228,7 +227,7 @@ impl Restrictions {
         tests.sort_by_key(|test| test.columns.start);
         let tokens = tests.extract_if(.., |test| matches!(test.target, Target::Token)).collect();
         let key_len = table.partition().len();
-        let is_exact = |test: &Test| matches!(test.operator, Operator::Equal | Operator::In) && !test.is_contains();
+        let is_exact = |test: &Test| matches!(test.operator, Operator::EQUAL | Operator::In) && !test.is_contains();
         let names_partition =
             tests.iter().filter(|test| test.columns.start < key_len && is_exact(test)).count() == key_len;
         let partition = tests.extract_if(.., |test| names_partition && test.columns.start < key_len).collect();
@@ -254,7 +253,7 @@ impl Restrictions {
 
     pub fn has_equality_on(&self, position: usize) -> bool {
         let is_equality =
-            |test: &&Test| test.operator == Operator::Equal && matches!(test.target, Target::Column | Target::Tuple);
+            |test: &&Test| test.operator == Operator::EQUAL && matches!(test.target, Target::Column | Target::Tuple);
         self.all().filter(is_equality).any(|test| test.columns.contains(&position))
     }
 
@@ -304,7 +303,7 @@ impl Restrictions {
         }
         let uses_index = has_index && (is_nearest || self.partition.is_empty() || !self.filters.is_empty());
         require!(
-            !uses_index || self.partition.iter().all(|test| test.operator == Operator::Equal),
+            !uses_index || self.partition.iter().all(|test| test.operator == Operator::EQUAL),
             "Select on indexed columns and with IN clause for the PRIMARY KEY are not supported"
         );
         let is_tuple_slice = |test: &Test| matches!(test.target, Target::Tuple) && test.operator.is_slice();

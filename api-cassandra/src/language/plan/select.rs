@@ -90,7 +90,7 @@ pub fn plan(checker: &mut Checker<'_>, table: &Arc<Table>, select: &Select) -> R
         (number(&select.limit, "[limit]")?, number(&select.per_partition_limit, "[per_partition_limit]")?);
     let feed_start = match feed[..] {
         [] => None,
-        [start] if start.operator == Operator::Equal => {
+        [start] if start.operator == Operator::EQUAL => {
             Some(checker.term(&start.value, "[start_time]", &ColumnType::Instant)?)
         }
         _ => refuse!("COSMOS_CHANGEFEED_START_TIME() takes one equality"),

@@ -56,7 +56,7 @@ impl Test {
         Test {
             columns: position..position + 1,
             target: Target::Column,
-            operator: Operator::Equal,
+            operator: Operator::EQUAL,
             operand,
             value_type,
             folding: Folding::default(),
@@ -105,7 +105,7 @@ impl Test {
         };
         // A choice of one is an equality, which matters to the rules for indexes and conditions.
         let operator = if *operator == Operator::In && matches!(&operand, Operand::Each(one) if one.len() == 1) {
-            Operator::Equal
+            Operator::EQUAL
         } else {
             *operator
         };
@@ -244,8 +244,8 @@ impl BoundTest<'_> {
             order(value_type, left.view(), right.view()).is_some_and(|order| order.is_eq())
         };
         match (self.test.operator, column_type) {
-            (Operator::Equal | Operator::In, _) => wanted.any(|wanted| equals(actual, wanted)),
-            (Operator::NotEqual, _) => !wanted.any(|wanted| equals(actual, wanted)),
+            (Operator::EQUAL | Operator::In, _) => wanted.any(|wanted| equals(actual, wanted)),
+            (Operator::NOT_EQUAL, _) => !wanted.any(|wanted| equals(actual, wanted)),
             (Operator::ContainsKey, _) => wanted.any(|wanted| map_entries(actual).any(|(key, _)| equals(key, wanted))),
             (Operator::Contains, ColumnType::Map { .. }) => {
                 wanted.any(|wanted| map_entries(actual).any(|(_, value)| equals(value, wanted)))

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use orrery_core::query::Comparison;
 use orrery_core::value::{Path, Value, ValueCow};
 
 use super::{Compiler, Level, Meaning, Named, RID_FUNCTION, aggregate_call};
@@ -73,7 +74,7 @@ fn membership(needle: Expr, list: Vec<Expr>) -> Expr {
 /// Turns `x = 1 OR x = 2 OR ...`, which SDKs generate at great length, into an `IN`.
 fn logical(connective: Connective, operands: Vec<Expr>) -> Expr {
     let tested = |operand: &Expr| match operand {
-        Expr::Binary(Binary::Equal, subject, value) if value.is_constant() => subject.path(),
+        Expr::Binary(Binary::Compare(Comparison::Equal), subject, value) if value.is_constant() => subject.path(),
         _ => None,
     };
     let path = tested(&operands[0]).filter(|_| connective == Connective::Or);
@@ -137,8 +138,10 @@ impl<'q> Compiler<'q> {
     /// A constant goes to the right of a comparison, so that later passes look in one place.
     fn binary(&mut self, operator: Binary, left: &'q ast::Expr, right: &'q ast::Expr) -> Checked<Expr> {
         let (left, right) = (self.boxed(left)?, self.boxed(right)?);
-        let swaps = operator.is_comparison() && left.is_constant();
-        Ok(if swaps { Expr::Binary(operator.mirrored(), right, left) } else { Expr::Binary(operator, left, right) })
+        Ok(match operator {
+            Binary::Compare(test) if left.is_constant() => Expr::Binary(Binary::Compare(test.mirrored()), right, left),
+            _ => Expr::Binary(operator, left, right),
+        })
     }
 
     fn among(&mut self, needle: &'q ast::Expr, list: &'q [ast::Expr]) -> Checked<Expr> {

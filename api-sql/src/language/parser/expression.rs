@@ -1,5 +1,7 @@
 //! Expressions, by precedence climbing.
 
+use orrery_core::query::Comparison;
+
 use super::Parser;
 use crate::language::ast::{Binary, Connective, Expr, Kind, Literal, Quantifier, Unary};
 use crate::language::diagnostic::{Checked, Span};
@@ -31,12 +33,12 @@ fn binary_operator(symbol: &str) -> Option<(Binary, Precedence)> {
         "|" => (Binary::BitOr, OPERAND + 1),
         "^" => (Binary::BitXor, OPERAND + 2),
         "&" => (Binary::BitAnd, OPERAND + 3),
-        "=" => (Binary::Equal, OPERAND + 4),
-        "!=" | "<>" => (Binary::NotEqual, OPERAND + 4),
-        "<" => (Binary::Less, OPERAND + 5),
-        "<=" => (Binary::LessOrEqual, OPERAND + 5),
-        ">" => (Binary::Greater, OPERAND + 5),
-        ">=" => (Binary::GreaterOrEqual, OPERAND + 5),
+        "=" => (Binary::Compare(Comparison::Equal), OPERAND + 4),
+        "!=" | "<>" => (Binary::Compare(Comparison::NotEqual), OPERAND + 4),
+        "<" => (Binary::Compare(Comparison::Less), OPERAND + 5),
+        "<=" => (Binary::Compare(Comparison::LessOrEqual), OPERAND + 5),
+        ">" => (Binary::Compare(Comparison::Greater), OPERAND + 5),
+        ">=" => (Binary::Compare(Comparison::GreaterOrEqual), OPERAND + 5),
         "<<" => (Binary::ShiftLeft, OPERAND + 6),
         ">>" => (Binary::ShiftRight, OPERAND + 6),
         ">>>" => (Binary::ShiftRightUnsigned, OPERAND + 6),
