@@ -13,7 +13,7 @@ use crate::commands::{Job, row_values, whole_document};
 use crate::error::{Error, Result, invalid, refuse};
 use crate::language::{ast, json};
 use crate::wire::Decoder;
-use crate::wire::request::{Call, Consistency, Parameters, Source};
+use crate::wire::request::{Consistency, Invocation, Parameters, Source};
 use crate::wire::response::{Body, Rows};
 use crate::{CassandraAdapter, mapping};
 
@@ -21,15 +21,11 @@ use crate::{CassandraAdapter, mapping};
 const JSON_COLUMN: &str = "[json]";
 
 impl Language for CassandraAdapter {
-    fn run<'a>(
-        &'a self,
-        statement: &'a Statement,
-        peer: &'a Arc<Peer>,
-    ) -> BoxFuture<'a, std::result::Result<Page, String>> {
+    fn run<'a>(&'a self, statement: &'a Statement, peer: &'a Arc<Peer>) -> BoxFuture<'a, Result<Page, String>> {
         Box::pin(async move { self.page(statement, peer).await.map_err(message) })
     }
 
-    fn show(&self, reader: &Reader, container: &Arc<Container>, item: &Item) -> std::result::Result<String, String> {
+    fn show(&self, reader: &Reader, container: &Arc<Container>, item: &Item) -> Result<String, String> {
         self.row(reader, container, item).map_err(message)
     }
 }
@@ -46,8 +42,9 @@ impl CassandraAdapter {
             timestamp_micros: None,
             keyspace: None,
         };
-        let call = Call { source: Source::Text(&statement.text), values: Vec::new(), names: Vec::new() };
-        let job = Job::new(self, None, &[call], &parameters, Some(statement.database.as_str().into()), peer.local)?;
+        let invocation = Invocation { source: Source::Text(&statement.text), values: Vec::new(), names: Vec::new() };
+        let job =
+            Job::new(self, None, &[invocation], &parameters, Some(statement.database.as_str().into()), peer.local)?;
         if let Some(ast::Statement::Use(_)) = job.statement() {
             refuse!("The keyspace is the tab's database. Name another one as keyspace.table")
         }

@@ -1,6 +1,6 @@
 //! The protocol's errors, and the one place where the core's errors become them.
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Boxed, to keep the results of hot paths small.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,7 +1,8 @@
 //! The Cassandra API: Cassandra 5.0's CQL over its native protocol, with Cosmos DB's additions.
 //!
-//! A request goes from `wire` to a `connection`, where `language` checks it against the `catalog` and gives it a plan
-//! that one of the `commands` runs. Rows are merged by write time in the core, so that every API's writes obey it.
+//! A request goes from `connection` through `wire` to its `session`. There `language` checks it against the `catalog`
+//! and gives it a plan that one of the `commands` runs. Rows are merged by write time in the core, so that every API's
+//! writes obey it.
 
 mod auth;
 mod catalog;
@@ -12,6 +13,7 @@ mod error;
 mod language;
 mod mapping;
 mod prepared;
+mod session;
 mod wire;
 
 use std::io;

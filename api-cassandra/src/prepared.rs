@@ -14,7 +14,7 @@ use crate::language::ast::Statement;
 use crate::language::plan::{self, Plan};
 use crate::language::{parser, types};
 use crate::mapping;
-use crate::wire::request::{Call, RawValue};
+use crate::wire::request::{Invocation, RawValue};
 use crate::wire::response::{Id, digest};
 
 const CACHED_STATEMENTS: usize = 1000;
@@ -110,18 +110,19 @@ impl PreparedStatements {
     }
 }
 
-/// Decodes a call's values as its markers' types.
-pub fn bind(plan: &Plan, call: &Call<'_>) -> Result<Vec<Option<Value>>> {
+/// Decodes an invocation's values as its markers' types.
+pub fn bind(plan: &Plan, invocation: &Invocation<'_>) -> Result<Vec<Option<Value>>> {
     let markers = &plan.markers.specs;
-    let (expected, given) = (markers.len(), call.values.len());
+    let (expected, given) = (markers.len(), invocation.values.len());
     require!(
-        expected == given || !call.names.is_empty(),
+        expected == given || !invocation.names.is_empty(),
         "Invalid amount of bind variables: the statement has {expected} markers, and {given} values were bound"
     );
-    let by_name: foldhash::HashMap<_, _> = call.names.iter().copied().zip(&call.values).collect();
+    let by_name: foldhash::HashMap<_, _> = invocation.names.iter().copied().zip(&invocation.values).collect();
     let mut bound = Vec::with_capacity(expected);
     for (at, marker) in markers.iter().enumerate() {
-        let raw = if by_name.is_empty() { call.values.get(at) } else { by_name.get(marker.name.as_str()).copied() };
+        let raw =
+            if by_name.is_empty() { invocation.values.get(at) } else { by_name.get(marker.name.as_str()).copied() };
         bound.push(
             match (raw.ok_or_else(|| invalid!("No value was bound to {}", marker.name))?, &marker.column_type) {
                 (RawValue::Unset, _) => None,

@@ -23,17 +23,13 @@ const TIME_LIMIT: Duration = Duration::from_secs(30);
 const PAGE_BYTES: usize = 4 << 20;
 
 impl Language for GremlinAdapter {
-    fn run<'a>(
-        &'a self,
-        statement: &'a Statement,
-        peer: &'a Arc<Peer>,
-    ) -> BoxFuture<'a, std::result::Result<Page, String>> {
+    fn run<'a>(&'a self, statement: &'a Statement, peer: &'a Arc<Peer>) -> BoxFuture<'a, Result<Page, String>> {
         Box::pin(
             async move { self.page(statement, self.context.budget(peer)).await.map_err(|error| error.to_string()) },
         )
     }
 
-    fn show(&self, reader: &Reader, container: &Arc<Container>, item: &Item) -> std::result::Result<String, String> {
+    fn show(&self, reader: &Reader, container: &Arc<Container>, item: &Item) -> Result<String, String> {
         let mut graph = Graph::new(Access::Read(reader), Some(container.clone()), dialect_of(container));
         let element = graph.remember(item.clone());
         shown(&element, &mut graph).map_err(|error| error.to_string())

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::object::{MAX_DEPTH, Object};
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Boxed, because every operator returns a `Result` for every traverser.
 #[derive(Clone, Debug)]

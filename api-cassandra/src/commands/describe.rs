@@ -5,7 +5,7 @@ use std::sync::Arc;
 use orrery_core::schema::{ColumnType, RecordType};
 use orrery_core::value::{Record, Value};
 
-use super::{Request, invalid_paging_state};
+use super::{Call, invalid_paging_state};
 use crate::catalog::options::{self, TABLE_OPTIONS};
 use crate::catalog::settings::IndexSettings;
 use crate::catalog::{Column, Keyspace, Role, Schemas, Storage, Table, system};
@@ -21,10 +21,10 @@ const ELEMENT_COLUMNS: [&str; 4] = ["keyspace_name", "type", "name", "create_sta
 /// The values of [`ELEMENT_COLUMNS`].
 type Element = [String; 4];
 
-pub fn run(request: &Request<'_>, describe: &Describe, current: Option<&str>) -> Result<Rows> {
-    let schemas = request.adapter.schemas();
+pub fn run(call: &Call<'_>, describe: &Describe, current: Option<&str>) -> Result<Rows> {
+    let schemas = call.adapter.schemas();
     if let Described::Cluster = describe.subject {
-        return Ok(cluster(request, current));
+        return Ok(cluster(call, current));
     }
     let elements = Describer { schemas: &schemas, current, with_internals: describe.with_internals }
         .elements(&describe.subject)?;
@@ -33,7 +33,7 @@ pub fn run(request: &Request<'_>, describe: &Describe, current: Option<&str>) ->
     let mut rows = Rows::new(Columns::new(names.iter().map(|name| spec(name, ColumnType::Text)).collect()));
 
     let mut start = 0;
-    if let Some(state) = &request.options.paging_state {
+    if let Some(state) = &call.options.paging_state {
         let input = &mut Decoder::new(state);
         let (epoch, offset) =
             input.long().and_then(|epoch| Ok((epoch, input.int()?))).map_err(|_| invalid_paging_state())?;
@@ -42,7 +42,7 @@ pub fn run(request: &Request<'_>, describe: &Describe, current: Option<&str>) ->
         }
         start = offset as usize;
     }
-    for element in elements.iter().skip(start).take(request.options.page_size.unwrap_or(usize::MAX)) {
+    for element in elements.iter().skip(start).take(call.options.page_size.unwrap_or(usize::MAX)) {
         rows.push(element.iter().map(|text| orrery_core::value::ValueRef::String(text)));
     }
     if start.saturating_add(rows.count) < elements.len() {
@@ -57,7 +57,7 @@ fn spec(name: &str, column_type: ColumnType) -> ColumnSpec {
     ColumnSpec { keyspace: "system".into(), table: "describe".into(), name: name.into(), column_type }
 }
 
-fn cluster(request: &Request<'_>, current: Option<&str>) -> Rows {
+fn cluster(call: &Call<'_>, current: Option<&str>) -> Rows {
     let mut specs = Vec::from(["cluster", "partitioner", "snitch"].map(|name| spec(name, ColumnType::Text)));
     let mut values = Vec::from([system::CLUSTER_NAME, "Murmur3Partitioner", "SimpleSnitch"].map(Value::from));
     if current.is_some_and(|keyspace| !system::is_system(keyspace)) {
@@ -66,7 +66,7 @@ fn cluster(request: &Request<'_>, current: Option<&str>) -> Rows {
             "range_ownership",
             ColumnType::Map { key: ColumnType::Text.into(), value: endpoints.into(), frozen: true },
         ));
-        values.push(Record::new().with(system::TOKEN, vec![format!("/{}", request.options.address).into()]).into());
+        values.push(Record::new().with(system::TOKEN, vec![format!("/{}", call.options.address).into()]).into());
     }
     let mut rows = Rows::new(Columns::new(specs));
     rows.push(values.iter().map(Value::view));

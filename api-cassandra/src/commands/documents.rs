@@ -9,10 +9,9 @@ use orrery_core::value::{ClassSet, Path, Record, RecordRef, Value, ValueRef, com
 use orrery_core::{Container, Item, Reader, Transaction};
 use orrery_net::json;
 
-use super::{Request, conditions, invalid_paging_state, limit};
+use super::{Call, conditions, invalid_paging_state, limit};
 use crate::catalog::Table;
 use crate::error::{Result, invalid, refuse, require};
-
 use crate::language::expression::{Bound, Scope};
 use crate::language::plan::documents::{DocumentAction, DocumentPlan, FieldTest, Output};
 use crate::wire::response::{Body, Columns, Response, Rows};
@@ -23,19 +22,19 @@ const FULL_PAGE_BYTES: usize = 8 << 20;
 /// A test with its values.
 type BoundTest<'a> = (&'a FieldTest, Vec<Value>);
 
-pub async fn run(request: &Request<'_>, plan: &DocumentPlan, bound: &Bound) -> Result<Response> {
+pub async fn run(call: &Call<'_>, plan: &DocumentPlan, bound: &Bound) -> Result<Response> {
     let (scope, container) = (Scope::of(bound), &plan.table.container);
     let tests = plan.tests.iter().map(|test| Ok((test, bind(test, &scope)?))).collect::<Result<Vec<_>>>()?;
     let (applied, is_conditional) = match &plan.action {
         DocumentAction::Select { output, columns, limit: given } => {
             let limit = limit(given.as_ref(), bound)?;
-            let read = |reader: &Reader| select(request, reader, container, &tests, (output, columns), limit);
-            return request.store.read(request.budget, read).await.map(Response::from);
+            let read = |reader: &Reader| select(call, reader, container, &tests, (output, columns), limit);
+            return call.store.read(call.budget, read).await.map(Response::from);
         }
         DocumentAction::Insert { json, merges, if_absent } => {
             let document = read_document(json.evaluate(&scope)?.view().as_str().unwrap_or("null"))?;
             let write = |transaction: &mut Transaction| insert(transaction, container, &document, *merges, *if_absent);
-            (request.store.transact(request.budget, write).await?, *if_absent)
+            (call.store.transact(call.budget, write).await?, *if_absent)
         }
         DocumentAction::Delete { if_present } => {
             let value =
@@ -45,7 +44,7 @@ pub async fn run(request: &Request<'_>, plan: &DocumentPlan, bound: &Bound) -> R
             let delete = |transaction: &mut Transaction| {
                 Ok::<_, crate::error::Error>(transaction.delete(container, &key)?.is_some())
             };
-            (request.store.transact(request.budget, delete).await?, *if_present)
+            (call.store.transact(call.budget, delete).await?, *if_present)
         }
     };
     Ok(if is_conditional { conditions::applied(&plan.table, applied).into() } else { Body::Void.into() })
@@ -71,7 +70,7 @@ fn passes((test, values): &BoundTest<'_>, body: RecordRef<'_>) -> bool {
 }
 
 fn select(
-    request: &Request<'_>,
+    call: &Call<'_>,
     reader: &Reader,
     container: &Container,
     tests: &[BoundTest<'_>],
@@ -79,7 +78,7 @@ fn select(
     mut rows_left: u32,
 ) -> Result<Rows> {
     let mut position = Position::default();
-    if let Some(state) = &request.options.paging_state {
+    if let Some(state) = &call.options.paging_state {
         let input = &mut Decoder::new(state);
         rows_left = input.int().map_err(|_| invalid_paging_state())? as u32;
         position = Position::from_bytes(input.rest())?;
@@ -105,7 +104,7 @@ fn select(
         return Ok(rows);
     }
     while rows_left > 0
-        && request.options.page_size.is_none_or(|size| rows.count < size && rows.cells.len() < FULL_PAGE_BYTES)
+        && call.options.page_size.is_none_or(|size| rows.count < size && rows.cells.len() < FULL_PAGE_BYTES)
     {
         let Some(item) = items.next().transpose()? else { return Ok(rows) };
         memory.grow(item.size_bytes())?;

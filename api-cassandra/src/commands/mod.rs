@@ -28,7 +28,7 @@ use crate::language::ast::Statement;
 use crate::language::expression::{Bound, Expr, Scope};
 use crate::language::plan::{Plan, Work, modify};
 use crate::prepared::{self, Prepared};
-use crate::wire::request::{BatchKind, Call, Consistency, Parameters, Source};
+use crate::wire::request::{BatchKind, Consistency, Invocation, Parameters, Source};
 use crate::wire::response::{Body, Id, Metadata, Response, Rows};
 
 /// Far longer than a driver waits, so it only ends work that nobody is waiting for.
@@ -38,14 +38,14 @@ const MAX_PLANNINGS: usize = 16;
 /// A request with its statements planned and their values decoded. It borrows nothing from its connection.
 pub struct Job {
     batch: Option<BatchKind>,
-    calls: SmallVec<[BoundCall; 1]>,
+    invocations: SmallVec<[BoundInvocation; 1]>,
     options: Options,
     skip_metadata: bool,
     /// The result columns that the client says it knows.
     known_result: Option<Id>,
 }
 
-struct BoundCall {
+struct BoundInvocation {
     prepared: Arc<Prepared>,
     plan: Arc<Plan>,
     bound: Vec<Option<Value>>,
@@ -60,7 +60,7 @@ struct Options {
 }
 
 /// What every command is given.
-struct Request<'a> {
+struct Call<'a> {
     adapter: &'a CassandraAdapter,
     store: &'a Store,
     budget: &'a Budget,
@@ -71,14 +71,14 @@ impl Job {
     pub fn new(
         adapter: &CassandraAdapter,
         batch: Option<BatchKind>,
-        calls: &[Call<'_>],
+        invocations: &[Invocation<'_>],
         parameters: &Parameters<'_>,
         keyspace: Option<Arc<str>>,
         address: SocketAddr,
     ) -> Result<Job> {
         let mut known_result = None;
-        let bind = |call: &Call<'_>| {
-            let prepared = match call.source {
+        let bind = |invocation: &Invocation<'_>| {
+            let prepared = match invocation.source {
                 Source::Text(text) => Arc::new(Prepared::new(adapter, text, keyspace.clone())?),
                 Source::Prepared { id, result_metadata_id } => {
                     known_result = result_metadata_id.map(|id| id.try_into().unwrap_or_default());
@@ -86,9 +86,9 @@ impl Job {
                 }
             };
             let plan = prepared.plan(adapter)?;
-            Ok(BoundCall { bound: prepared::bind(&plan, call)?, prepared, plan })
+            Ok(BoundInvocation { bound: prepared::bind(&plan, invocation)?, prepared, plan })
         };
-        let calls = calls.iter().map(bind).collect::<Result<_>>()?;
+        let invocations = invocations.iter().map(bind).collect::<Result<_>>()?;
         let Parameters { consistency, skip_metadata, page_size, timestamp_micros, .. } = *parameters;
         let options = Options {
             consistency,
@@ -97,16 +97,16 @@ impl Job {
             timestamp_micros,
             address,
         };
-        Ok(Job { batch, calls, options, skip_metadata, known_result })
+        Ok(Job { batch, invocations, options, skip_metadata, known_result })
     }
 
     /// Nothing for a batch of the protocol.
     pub fn statement(&self) -> Option<&Statement> {
-        self.batch.is_none().then(|| &self.calls[0].prepared.statement)
+        self.batch.is_none().then(|| &self.invocations[0].prepared.statement)
     }
 
     pub fn may_run_long(&self) -> bool {
-        self.calls.iter().any(|call| match &call.plan.work {
+        self.invocations.iter().any(|invocation| match &invocation.plan.work {
             Work::Select(select) => select.may_run_long(),
             Work::Modify(modify) => modify.deletes_rows() && !modify.restrictions.names_rows(&modify.table),
             Work::Batch { .. } => false,
@@ -127,9 +127,9 @@ impl Job {
                 break;
             }
             outcome = match self
-                .calls
+                .invocations
                 .iter_mut()
-                .try_for_each(|call| call.prepared.plan(adapter).map(|plan| call.plan = plan))
+                .try_for_each(|invocation| invocation.prepared.plan(adapter).map(|plan| invocation.plan = plan))
             {
                 Ok(()) => self.attempt(adapter, &budget).await,
                 Err(error) => Err(error),
@@ -144,7 +144,7 @@ impl Job {
 
     fn metadata(&self, rows: &Rows) -> Metadata {
         match self.known_result {
-            _ if self.batch.is_some() || self.calls[0].plan.result.is_none() => Metadata::Full,
+            _ if self.batch.is_some() || self.invocations[0].plan.result.is_none() => Metadata::Full,
             Some(known) if known != rows.columns.id => Metadata::Changed,
             _ if self.skip_metadata => Metadata::Skipped,
             _ => Metadata::Full,
@@ -152,38 +152,38 @@ impl Job {
     }
 
     async fn attempt(&self, adapter: &CassandraAdapter, budget: &Budget) -> Result<Response> {
-        let request = &Request { adapter, store: adapter.store(), budget, options: &self.options };
+        let call = &Call { adapter, store: adapter.store(), budget, options: &self.options };
         if let Some(kind) = self.batch {
-            let statements = self.calls.iter().map(|call| match &call.plan.work {
-                Work::Modify(modify) => Ok((&**modify, call.bound.as_slice())),
+            let statements = self.invocations.iter().map(|invocation| match &invocation.plan.work {
+                Work::Modify(modify) => Ok((&**modify, invocation.bound.as_slice())),
                 _ => refuse!(
                     "Invalid statement in batch: only UPDATE, INSERT and DELETE statements on CQL tables are allowed."
                 ),
             });
             let statements = statements.collect::<Result<Vec<_>>>()?;
             modify::check_batch(kind, false, statements.iter().map(|(plan, _)| *plan))?;
-            return Box::pin(write::batch(request, &statements, None)).await;
+            return Box::pin(write::batch(call, &statements, None)).await;
         }
-        let BoundCall { prepared, plan, bound } = &self.calls[0];
+        let BoundInvocation { prepared, plan, bound } = &self.invocations[0];
         // All but the two common cases are boxed, which keeps the future of every request small.
         match &plan.work {
-            Work::Select(select) => read::select(request, select, bound).await.map(Response::from),
-            Work::Modify(modify) => write::statement(request, modify, bound).await,
+            Work::Select(select) => read::select(call, select, bound).await.map(Response::from),
+            Work::Modify(modify) => write::statement(call, modify, bound).await,
             Work::Batch { timestamp, statements } => {
                 let statements: Vec<_> = statements.iter().map(|plan| (plan, bound.as_slice())).collect();
-                Box::pin(write::batch(request, &statements, mutation::timestamp(timestamp.as_ref(), bound)?)).await
+                Box::pin(write::batch(call, &statements, mutation::timestamp(timestamp.as_ref(), bound)?)).await
             }
-            Work::Documents(plan) => Box::pin(documents::run(request, plan, bound)).await,
-            Work::Direct => Box::pin(direct(request, &prepared.statement, prepared.keyspace.as_deref())).await,
+            Work::Documents(plan) => Box::pin(documents::run(call, plan, bound)).await,
+            Work::Direct => Box::pin(direct(call, &prepared.statement, prepared.keyspace.as_deref())).await,
         }
     }
 }
 
-async fn direct(request: &Request<'_>, statement: &Statement, keyspace: Option<&str>) -> Result<Response> {
+async fn direct(call: &Call<'_>, statement: &Statement, keyspace: Option<&str>) -> Result<Response> {
     match statement {
-        Statement::Describe(describe) => describe::run(request, describe, keyspace).map(Response::from),
-        Statement::Truncate(table) => define::truncate(request, table, keyspace).await.map(|()| Body::Void.into()),
-        Statement::Define(definition) => define::run(request, definition, keyspace).await.map(Response::from),
+        Statement::Describe(describe) => describe::run(call, describe, keyspace).map(Response::from),
+        Statement::Truncate(table) => define::truncate(call, table, keyspace).await.map(|()| Body::Void.into()),
+        Statement::Define(definition) => define::run(call, definition, keyspace).await.map(Response::from),
         _ => Err(Error::new(Kind::Server, "The statement has no plan")),
     }
 }

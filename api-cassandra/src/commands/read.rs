@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::page::{Flow, Page, Resume};
 use super::source::{self, Found, Source, row_values};
-use super::{Request, feed};
+use super::{Call, feed};
 use crate::catalog::Storage;
 use crate::error::{Result, key_refused, require};
 use crate::language::expression::{Bound, Scope};
@@ -36,25 +36,25 @@ enum Clustering {
     Ranges(Vec<ByteRange>),
 }
 
-pub async fn select(request: &Request<'_>, plan: &SelectPlan, bound: &Bound) -> Result<Rows> {
-    require!(request.options.consistency != Consistency::Any, "ANY ConsistencyLevel is only supported for writes");
+pub async fn select(call: &Call<'_>, plan: &SelectPlan, bound: &Bound) -> Result<Rows> {
+    require!(call.options.consistency != Consistency::Any, "ANY ConsistencyLevel is only supported for writes");
     let table = &*plan.table;
     let keys = Keys { table, restrictions: &plan.restrictions, scope: Scope::of(bound) };
     let selected = Selected::bind(plan, &keys)?;
     let condition = selected.index_condition(plan, &keys)?;
     let made = match table.storage {
-        Storage::System(rows) => source::system_rows(rows, &keys, &request.adapter.schemas(), request.options.address)?,
+        Storage::System(rows) => source::system_rows(rows, &keys, &call.adapter.schemas(), call.options.address)?,
         _ => Vec::new(),
     };
     // Cassandra does not refuse to page what it can see is empty.
     let selects_nothing = matches!(&selected.clustering, Clustering::Ranges(ranges) if ranges.is_empty());
-    let page_size = request.options.page_size.filter(|_| !selects_nothing || !matches!(plan.grouping, Grouping::None));
+    let page_size = call.options.page_size.filter(|_| !selects_nothing || !matches!(plan.grouping, Grouping::None));
 
     let read = |reader: &Reader| {
         if plan.feed_start.is_some() {
-            return feed::page(reader, plan, &selected, bound, request.options);
+            return feed::page(reader, plan, &selected, bound, call.options);
         }
-        let resume = request.options.paging_state.as_deref().map(Resume::decode).transpose()?;
+        let resume = call.options.paging_state.as_deref().map(Resume::decode).transpose()?;
         let source = Source { reader, table, condition: condition.clone(), fields: plan.fields.as_ref(), made: &made };
         let page = Page::new(reader, plan, bound, page_size, resume.as_ref())?;
         let mut walk = Walk {
@@ -71,7 +71,7 @@ pub async fn select(request: &Request<'_>, plan: &SelectPlan, bound: &Bound) -> 
         walk.all()?;
         walk.page.finish()
     };
-    request.store.read(request.budget, read).await
+    call.store.read(call.budget, read).await
 }
 
 impl<'a> Selected<'a> {

@@ -4,7 +4,7 @@ use orrery_core::Transaction;
 use smallvec::SmallVec;
 
 use super::mutation::{self, Mutation};
-use super::{Request, conditions};
+use super::{Call, conditions};
 use crate::error::{Error, Kind, Result, require};
 use crate::language::expression::Bound;
 use crate::language::plan::modify::ModifyPlan;
@@ -15,13 +15,13 @@ use crate::wire::response::{Body, Response};
 const BATCH_WARNING_BYTES: usize = 5 << 10;
 const MAX_BATCH_BYTES: usize = 512 << 10;
 
-pub async fn statement(request: &Request<'_>, plan: &ModifyPlan, bound: &Bound) -> Result<Response> {
+pub async fn statement(call: &Call<'_>, plan: &ModifyPlan, bound: &Bound) -> Result<Response> {
     let members = mutation::json_members(plan, bound)?;
-    commit(request, &[Mutation::bind(plan, bound, members.as_deref())?], None, false).await
+    commit(call, &[Mutation::bind(plan, bound, members.as_deref())?], None, false).await
 }
 
 pub async fn batch(
-    request: &Request<'_>,
+    call: &Call<'_>,
     statements: &[(&ModifyPlan, &Bound)],
     timestamp_micros: Option<i64>,
 ) -> Result<Response> {
@@ -32,7 +32,7 @@ pub async fn batch(
     let mutations = mutations.collect::<Result<Vec<_>>>()?;
 
     let warnings = check_spread(&mutations)?.into_iter().collect();
-    Ok(Response { warnings, ..commit(request, &mutations, timestamp_micros, true).await? })
+    Ok(Response { warnings, ..commit(call, &mutations, timestamp_micros, true).await? })
 }
 
 /// Applies the rules for a batch that spans partitions, and returns any warning.
@@ -55,14 +55,14 @@ fn check_spread(mutations: &[Mutation<'_>]) -> Result<Option<String>> {
 }
 
 async fn commit(
-    request: &Request<'_>,
+    call: &Call<'_>,
     mutations: &[Mutation<'_>],
     timestamp_micros: Option<i64>,
     is_batch: bool,
 ) -> Result<Response> {
     let is_conditional = mutations.iter().any(|mutation| mutation.plan.condition.is_some());
     require!(
-        request.options.consistency != Consistency::Serial,
+        call.options.consistency != Consistency::Serial,
         "You must use conditional updates for serializable writes"
     );
     if is_conditional {
@@ -79,10 +79,10 @@ async fn commit(
         }
         // A conditional write takes the server's time, so that it is later than the writes that it saw.
         // A driver's own time is moved along with the store's clock, or it would lose to every write made since.
-        let skipped_micros = request.store.clock().skipped().as_micros() as i64;
-        let drivers = request.options.timestamp_micros.map(|micros| micros.saturating_add(skipped_micros));
+        let skipped_micros = call.store.clock().skipped().as_micros() as i64;
+        let drivers = call.options.timestamp_micros.map(|micros| micros.saturating_add(skipped_micros));
         let chosen = timestamp_micros.or(drivers).filter(|_| !is_conditional);
-        let micros = chosen.unwrap_or_else(|| request.store.clock().next().micros());
+        let micros = chosen.unwrap_or_else(|| call.store.clock().next().micros());
         let elements = mutations
             .iter()
             .map(|mutation| mutation.find_list_elements(transaction, micros))
@@ -93,7 +93,7 @@ async fn commit(
             .try_for_each(|(mutation, elements)| mutation.apply(transaction, micros, elements))?;
         Ok(if is_conditional { conditions::applied(&mutations[0].plan.table, true).into() } else { Body::Void.into() })
     };
-    request.store.transact(request.budget, write).await.map_err(|error: Error| match error.kind() {
+    call.store.transact(call.budget, write).await.map_err(|error: Error| match error.kind() {
         Kind::ReadTimeout => Error::new(Kind::WriteTimeout, error.message()),
         _ => error,
     })

@@ -21,12 +21,12 @@ pub enum Request<'a> {
     AuthResponse(&'a [u8]),
     Register(Vec<&'a str>),
     Prepare { text: &'a str, keyspace: Option<&'a str> },
-    Run(Call<'a>, Parameters<'a>),
-    Batch(BatchKind, Vec<Call<'a>>, Parameters<'a>),
+    Run(Invocation<'a>, Parameters<'a>),
+    Batch(BatchKind, Vec<Invocation<'a>>, Parameters<'a>),
 }
 
 /// A statement and the values for its markers.
-pub struct Call<'a> {
+pub struct Invocation<'a> {
     pub source: Source<'a>,
     pub values: Vec<RawValue<'a>>,
     /// One for each value, or none if they go by position.
@@ -103,16 +103,16 @@ impl<'a> Request<'a> {
 
 fn run<'a>(source: Source<'a>, input: &mut Decoder<'a>, version: u8) -> Result<Request<'a>> {
     let (consistency, flags) = (consistency(input)?, flags(input, version)?);
-    let mut call = Call { source, values: Vec::new(), names: Vec::new() };
+    let mut invocation = Invocation { source, values: Vec::new(), names: Vec::new() };
     if flags & VALUES != 0 {
-        call.values = input.list(|input| {
+        invocation.values = input.list(|input| {
             if flags & NAMED_VALUES != 0 {
-                call.names.push(input.string()?);
+                invocation.names.push(input.string()?);
             }
             value(input, version)
         })?;
     }
-    Ok(Request::Run(call, parameters(input, consistency, flags)?))
+    Ok(Request::Run(invocation, parameters(input, consistency, flags)?))
 }
 
 fn batch<'a>(input: &mut Decoder<'a>, version: u8) -> Result<Request<'a>> {
@@ -122,16 +122,16 @@ fn batch<'a>(input: &mut Decoder<'a>, version: u8) -> Result<Request<'a>> {
         2 => BatchKind::Counter,
         other => return Err(Error::protocol(format!("Invalid BATCH message type {other}"))),
     };
-    let calls = input.list(|input| {
+    let invocations = input.list(|input| {
         let source = match input.byte()? {
             0 => Source::Text(input.long_string()?),
             1 => Source::Prepared { id: input.short_bytes()?, result_metadata_id: None },
             other => return Err(Error::protocol(format!("Invalid query kind {other} in a BATCH message"))),
         };
-        Ok(Call { source, values: input.list(|input| value(input, version))?, names: Vec::new() })
+        Ok(Invocation { source, values: input.list(|input| value(input, version))?, names: Vec::new() })
     })?;
     let (consistency, flags) = (consistency(input)?, flags(input, version)?);
-    Ok(Request::Batch(kind, calls, parameters(input, consistency, flags)?))
+    Ok(Request::Batch(kind, invocations, parameters(input, consistency, flags)?))
 }
 
 fn flags(input: &mut Decoder<'_>, version: u8) -> Result<u32> {

@@ -11,7 +11,7 @@ use orrery_core::catalog::Annotations;
 use orrery_core::schema::Schema;
 use orrery_core::{ByteRange, CatalogEdit, Container, row};
 
-use super::Request;
+use super::Call;
 use crate::catalog::settings::{KeyspaceSettings, Settings, TableSettings};
 use crate::catalog::{self, Keyspace, Storage, Table, options, system};
 use crate::error::{Error, Kind, Result, invalid, refuse, require, throughput_refused};
@@ -34,7 +34,7 @@ struct Editor<'a, 'c> {
     now_micros: i64,
 }
 
-pub async fn run(request: &Request<'_>, definition: &Definition, current: Option<&str>) -> Result<Body> {
+pub async fn run(call: &Call<'_>, definition: &Definition, current: Option<&str>) -> Result<Body> {
     let keyspace = match &definition.edit {
         Edit::CreateView(view) => definition.name.keyspace_or(view.base.keyspace.as_deref().or(current))?,
         _ => definition.name.keyspace_or(current)?,
@@ -43,8 +43,7 @@ pub async fn run(request: &Request<'_>, definition: &Definition, current: Option
         return Err(not_modifiable(keyspace));
     }
     let stored_table = || {
-        request
-            .store
+        call.store
             .catalog()
             .container(keyspace, &definition.name.name)
             .ok()
@@ -56,20 +55,19 @@ pub async fn run(request: &Request<'_>, definition: &Definition, current: Option
         (&definition.edit, definition.kind, stored_table())
         && columns.iter().any(|column| TableSettings::read(&table.annotations).dropped.contains_key(&column.name))
     {
-        rewrite(request, &table).await?;
+        rewrite(call, &table).await?;
     }
     if let (Edit::DropColumns { timestamp: Some(_), .. }, Some(table)) = (&definition.edit, stored_table()) {
-        let rows = request.store.read(request.budget, |reader| reader.count(&table, None)).await?;
+        let rows = call.store.read(call.budget, |reader| reader.count(&table, None)).await?;
         require!(
             rows == 0,
             "DROP removes all cells of a column, so USING TIMESTAMP is supported only on an empty table"
         );
     }
-    let now_micros = request.store.clock().next().micros();
-    let changes =
-        request.store.alter(request.budget, |catalog| edit(catalog, definition, keyspace, now_micros)).await?;
+    let now_micros = call.store.clock().next().micros();
+    let changes = call.store.alter(call.budget, |catalog| edit(catalog, definition, keyspace, now_micros)).await?;
     if let (Edit::DropColumns { .. }, Some(table), false) = (&definition.edit, stored_table(), changes.is_empty()) {
-        rewrite(request, &table).await?;
+        rewrite(call, &table).await?;
     }
 
     let changes: Vec<_> = changes
@@ -78,36 +76,29 @@ pub async fn run(request: &Request<'_>, definition: &Definition, current: Option
         .collect();
     for change in &changes {
         // Sending fails only when no connection has registered for events.
-        let _ = request.adapter.events.send(change.clone());
+        let _ = call.adapter.events.send(change.clone());
     }
     Ok(changes.into_iter().next().map_or(Body::Void, Body::SchemaChange))
 }
 
-pub async fn truncate(request: &Request<'_>, name: &QualifiedName, current: Option<&str>) -> Result<()> {
-    let keyspace = request.adapter.schemas().keyspace(name.keyspace_or(current)?)?;
+pub async fn truncate(call: &Call<'_>, name: &QualifiedName, current: Option<&str>) -> Result<()> {
+    let keyspace = call.adapter.schemas().keyspace(name.keyspace_or(current)?)?;
     let table = keyspace.table(&name.name)?;
     match table.storage {
         Storage::View { .. } => refuse!("Cannot TRUNCATE materialized view directly; must truncate base table instead"),
         Storage::System(_) => Err(not_modifiable(&keyspace.name)),
-        _ => {
-            request
-                .store
-                .alter(request.budget, |catalog| Ok(catalog.truncate_container(&table.container).map(drop)?))
-                .await
-        }
+        _ => call.store.alter(call.budget, |catalog| Ok(catalog.truncate_container(&table.container).map(drop)?)).await,
     }
 }
 
 /// Removes the cells of dropped columns, so that no API sees them.
-async fn rewrite(request: &Request<'_>, table: &Container) -> Result<()> {
+async fn rewrite(call: &Call<'_>, table: &Container) -> Result<()> {
     // The work may outlast any request, so it has a budget of its own.
-    request.budget.caller().check_may_write()?;
+    call.budget.caller().check_may_write()?;
     let mut remaining = Some(ByteRange::ALL);
     while let Some(keys) = remaining {
-        remaining = request
-            .store
-            .transact(&request.store.budget(), |transaction| row::rewrite(transaction, table, &keys))
-            .await?;
+        remaining =
+            call.store.transact(&call.store.budget(), |transaction| row::rewrite(transaction, table, &keys)).await?;
     }
     Ok(())
 }
