@@ -1,16 +1,13 @@
 //! One client's connection: read a message, run its command, send the reply.
 
 use std::io;
-use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use orrery_net::scram::Conversation;
-use orrery_net::{Connection, FrameReader, Peer};
+use orrery_net::{Connection, FrameReader};
 
 use crate::commands;
 use crate::error::Error;
-use crate::state::{Activity, Server};
+use crate::state::{Client, Server};
 use crate::wire::encode::BsonWriter;
 use crate::wire::frame::{self, HEADER_BYTES, MAX_MESSAGE_BYTES, Message};
 
@@ -18,42 +15,6 @@ use crate::wire::frame::{self, HEADER_BYTES, MAX_MESSAGE_BYTES, Message};
 const MAX_ANONYMOUS_MESSAGE_BYTES: usize = 16 << 10;
 /// A connection gives back a buffer that one large reply has grown past this.
 const KEPT_REPLY_BYTES: usize = 256 << 10;
-
-/// What a connection remembers.
-pub struct Client {
-    pub peer: Arc<Peer>,
-    pub activity: Activity,
-    pub sign_in: SignIn,
-    /// The user and the database that were signed in with.
-    pub user: Option<(String, String)>,
-    pub last_request: Option<RequestStatistics>,
-}
-
-impl Client {
-    pub fn new(server: &Server, peer: Arc<Peer>) -> Client {
-        let activity = server.operations.register(peer.clone());
-        Client { peer, activity, sign_in: SignIn::Idle, user: None, last_request: None }
-    }
-}
-
-#[derive(Default)]
-pub enum SignIn {
-    #[default]
-    Idle,
-    Challenged {
-        conversation: Conversation,
-        database: String,
-        skips_empty_exchange: bool,
-    },
-    /// The proof was good, and the client will send one more, empty, message.
-    Proven,
-}
-
-pub struct RequestStatistics {
-    pub command: &'static str,
-    pub charge: f64,
-    pub duration: Duration,
-}
 
 pub async fn serve(server: &Server, Connection { mut stream, peer }: Connection) -> io::Result<()> {
     let mut client = Client::new(server, peer);

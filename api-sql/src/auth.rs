@@ -11,9 +11,9 @@ use smallvec::SmallVec;
 
 use crate::SqlAdapter;
 use crate::collection::PartitionKey;
-use crate::commands::find_container;
 use crate::error::{Error, Result};
 use crate::resources::children::{Family, Permission};
+use crate::resources::lookup::find_container;
 use crate::wire::{Kind, Link, Options, Request, Rid};
 
 const MAX_CLOCK_SKEW: Duration = Duration::from_secs(15 * 60);

@@ -259,7 +259,7 @@ pub(crate) fn shorten(term: &mut Vec<u8>) {
 }
 
 /// Puts the id, derived from the key columns, in front of a row's other fields.
-pub fn with_row_id(schema: &Schema, mut row: Record) -> Result<Record> {
+fn with_row_id(schema: &Schema, mut row: Record) -> Result<Record> {
     let id = match key_columns(id_names(schema).into_iter(), row.view())?.as_slice() {
         [only] => only.to_value(),
         parts => Value::Sequence(parts.iter().map(|part| part.to_value()).collect()),

@@ -13,9 +13,8 @@ use super::{Command, Usage as CommandUsage};
 use crate::changes::journal;
 use crate::collection::write::Writer;
 use crate::collection::{Collection, Namespace, define};
-use crate::connection::Client;
 use crate::error::{Code, Error, Result, bail, error};
-use crate::state::{OpenTransaction, Server, Session, TransactionState};
+use crate::state::{Client, OpenTransaction, Server, Session, TransactionState};
 
 const SNAPSHOT_SESSION_LIFE: Duration = Duration::from_secs(300);
 /// How long change streams can still read the last events of a dropped collection.

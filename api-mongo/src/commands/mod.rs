@@ -28,9 +28,8 @@ use orrery_core::value::{Record, ValueRef};
 use self::access::Access;
 use self::call::{Call, Request};
 use crate::changes::to_timestamp;
-use crate::connection::{Client, RequestStatistics};
 use crate::error::{Result, bail};
-use crate::state::Server;
+use crate::state::{Client, RequestStatistics, Server};
 use crate::wire::encode::BsonWriter;
 use crate::wire::frame::Message;
 

@@ -16,8 +16,7 @@ use rquickjs::{CatchResultExt, CaughtError, Context, Function, Runtime};
 use serde_json::{Value as Json, json};
 use tokio::runtime::Handle;
 
-use crate::connection::Client;
-use crate::state::Server;
+use crate::state::{Client, Server};
 use crate::wire::encode::BsonWriter;
 use crate::wire::frame::Message;
 use crate::{MongoAdapter, commands, mapping};

@@ -1,5 +1,6 @@
 //! What the server remembers between requests. None of it is needed after a restart.
 
+mod client;
 mod cursors;
 mod operations;
 mod sessions;
@@ -8,6 +9,7 @@ mod snapshots;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+pub use client::{Client, RequestStatistics, SignIn};
 pub use cursors::{Cursor, Cursors, Source, Tail};
 pub use operations::{Activity, Operations};
 pub use sessions::{OpenTransaction, Session, SessionId, Sessions, TransactionState};

@@ -3,9 +3,10 @@
 use percent_encoding::percent_decode_str;
 use serde_json::{Value as Json, json};
 
-use super::{Call, find_container, locations};
+use super::{Call, locations};
 use crate::SqlAdapter;
 use crate::error::{Error, Result};
+use crate::resources::lookup::find_container;
 use crate::wire::direct::{CATALOG_RANGE, catalog_address, replica_address};
 use crate::wire::{Kind, Link, Reply, Request, Rid};
 

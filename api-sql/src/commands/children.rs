@@ -4,10 +4,11 @@ use orrery_core::catalog::Annotations;
 use orrery_core::{Catalog, CatalogEdit};
 use orrery_net::http::{Method, StatusCode};
 
-use super::{Call, databases, find_container, find_database};
+use super::{Call, databases};
 use crate::auth;
 use crate::error::{Error, Result, substatus};
 use crate::resources::children::{Child, Family, Permission, Script};
+use crate::resources::lookup::{find_container, find_database};
 use crate::resources::{Properties, read_properties, text};
 use crate::wire::{Kind, Link, Reply, Rid};
 

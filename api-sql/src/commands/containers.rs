@@ -10,12 +10,13 @@ use orrery_net::http::{Method, StatusCode};
 use orrery_net::json;
 use serde_json::json;
 
+use super::Call;
 use super::feeds::feed;
-use super::{Call, find_container, find_database};
 use crate::collection::Collection;
 use crate::error::{Error, Result};
 use crate::query::Page;
 use crate::resources::definition::Definition;
+use crate::resources::lookup::{find_container, find_database};
 use crate::resources::{Json, Properties, offers, read_properties, with_system_properties};
 use crate::wire::{Kind, Reply, Rid, header};
 

@@ -4,8 +4,9 @@ use orrery_core::Database;
 use orrery_core::catalog::Annotations;
 use orrery_net::http::{Method, StatusCode};
 
-use super::{Call, find_database};
+use super::Call;
 use crate::error::{Error, Result};
+use crate::resources::lookup::find_database;
 use crate::resources::{Properties, offers, read_properties, with_system_properties};
 use crate::wire::{Kind, Reply, Rid};
 

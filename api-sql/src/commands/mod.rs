@@ -22,14 +22,15 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orrery_core::{Budget, Catalog, Container, Database, Store};
+use orrery_core::{Budget, Container, Store};
 use orrery_net::Credential;
 use orrery_net::http::{Method, StatusCode};
 
 use crate::SqlAdapter;
 use crate::collection::Collection;
 use crate::error::{Error, Result, substatus};
-use crate::wire::{Kind, Link, Reply, Request, Rid, header};
+use crate::resources::lookup::find_container;
+use crate::wire::{Kind, Reply, Request, header};
 
 /// Stops a query that would keep a thread for ever. Scripts have less.
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -143,23 +144,4 @@ impl Call<'_> {
         }
         Ok(collection)
     }
-}
-
-/// A resource that is absent has no substatus; one whose owner is absent has.
-fn absent(link: &Link<'_>, steps: usize, cause: orrery_core::Error) -> Error {
-    let is_target = link.steps.len() == steps && link.feed.is_none();
-    Error::from(cause).with_substatus(if is_target { 0 } else { substatus::OWNER_MISSING })
-}
-
-fn find_database<'c>(catalog: &'c Catalog, link: &Link<'_>) -> Result<&'c Arc<Database>> {
-    let by_rid = || catalog.database_by_id(Rid::parse(link.name(0)).filter(|_| link.has_rids())?.database_id()?);
-    catalog.database(link.name(0)).or_else(|cause| by_rid().ok_or_else(|| absent(link, 1, cause)))
-}
-
-pub fn find_container<'c>(catalog: &'c Catalog, link: &Link<'_>) -> Result<&'c Arc<Container>> {
-    let Some((Kind::Containers, name)) = link.steps.get(1) else { return Err(Error::not_found()) };
-    let database = find_database(catalog, link)?;
-    let by_rid =
-        || catalog.container_by_id(Rid::parse(name)?.container_id()?).filter(|found| found.database_id == database.id);
-    database.container(name).or_else(|cause| by_rid().ok_or_else(|| absent(link, 2, cause)))
 }

@@ -102,8 +102,6 @@ impl Call<'_> {
         reply.set_text(&header::OWNER_ID, &collection.rid_header);
         // The one range that is shown has no log, so its token promises nothing.
         let heads = if collection.hides_ranges() { &[(0, 0)] } else { heads };
-        // The one range that is shown has no log, so its token promises nothing.
-        let heads = if collection.hides_ranges() { &[(0, 0)] } else { heads };
         let Some((first_range, first_head)) = heads.first() else { return };
         let (container, version) = (&collection.container, self.store.regions().session_version());
         let shows_item = !reply.body.is_empty() && reply.header(&header::ETAG).is_some();

@@ -4,6 +4,7 @@ pub mod children;
 mod conflict_policy;
 pub mod definition;
 pub mod indexing;
+pub mod lookup;
 pub mod offers;
 pub mod paths;
 mod search_policies;

@@ -9,7 +9,7 @@ use crate::language::types::{AsBson, Bson, date, now_millis};
 use crate::wire::decode::MAX_DEPTH;
 
 /// The most memory that one computed value may take.
-pub const MAX_VALUE_BYTES: usize = 100 << 20;
+const MAX_VALUE_BYTES: usize = 100 << 20;
 
 /// The value of an expression, which may be missing.
 pub struct Operand<'a>(Option<ValueCow<'a>>);
