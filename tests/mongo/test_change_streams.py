@@ -1,5 +1,7 @@
 import pytest
+from bson import Timestamp
 
+from ..throughput.clients import Management
 from .clients import connect, refused
 
 
@@ -75,6 +77,38 @@ def test_starting_at_the_time_of_a_write(client, items):
         items.insert_one({"_id": 2}, session=session)
         with items.watch(start_at_operation_time=session.operation_time) as stream:
             assert next(stream)["documentKey"] == {"_id": 2}
+
+
+def test_a_stream_gives_nothing_from_before_it_was_opened_or_is_to_start(client, db, items):
+    db.gone.insert_one({})
+    db.gone.drop()
+    items.insert_one({"_id": 1})
+    own = [{"$match": {"ns.db": db.name}}]
+    tomorrow = Timestamp(db.command("ping")["operationTime"].time + 86_400, 1)
+    with client.watch(own) as now, items.watch(start_at_operation_time=tomorrow, max_await_time_ms=1) as later:
+        items.insert_one({"_id": 2})
+        items.drop()
+        assert [event.get("documentKey") for event in take(now, 2)] == [{"_id": 2}, None]
+        assert later.try_next() is None and later.alive
+
+
+def test_a_stream_opens_on_an_account_that_was_idle_for_days(start_server):
+    server = start_server("--ephemeral", embedded=True)
+    with connect(server) as client:
+        client.db.items.insert_one({"_id": 1})
+        # The first round may set off a commit of the server's own.
+        for _ in range(2):
+            Management(server)("POST", "clock", {"advanceSeconds": 3 * 86_400})
+            Management(server)("POST", "compact", {"discardHistory": False})
+        with client.db.items.watch() as stream:
+            client.db.items.insert_one({"_id": 2})
+            assert next(stream)["documentKey"] == {"_id": 2}
+
+
+@pytest.mark.parametrize(("images", "code"), [({"enable": True}, 40414), ({"enabled": "yes"}, 14)])
+def test_a_mistyped_wish_for_images_is_refused(db, images, code):
+    with refused(code):
+        db.create_collection("items", changeStreamPreAndPostImages=images)
 
 
 def test_only_start_after_goes_past_an_invalidate(items):

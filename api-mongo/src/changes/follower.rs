@@ -161,14 +161,11 @@ impl Follower {
         entry: &Entry,
         take: &mut impl FnMut(Token, Occurrence<'_>) -> Result<bool>,
     ) -> Result<bool> {
-        let phase = if self.scope.is_ended_by(entry) && entry.kind != journal::REPLACED {
-            Phase::Ending
-        } else {
-            Phase::Running
-        };
+        let is_event = entry.kind != journal::REPLACED && !self.position.starts_after(entry.time);
+        let phase = if is_event && self.scope.is_ended_by(entry) { Phase::Ending } else { Phase::Running };
         let after = Token { sequence: entry.sequence, phase, ..self.position.at_least(entry.time) };
         let is_covered = self.scope.covers(&entry.namespace) || entry.target().is_some_and(|it| self.scope.covers(&it));
-        if is_covered && entry.kind != journal::REPLACED && !take(after, Occurrence::Catalog(entry))? {
+        if is_event && is_covered && !take(after, Occurrence::Catalog(entry))? {
             return Ok(false);
         }
         self.position = after;
@@ -232,10 +229,14 @@ impl Follower {
         if let Some(offset) = self.offsets.get(&(container.id, range.id)) {
             return Ok(*offset);
         }
+        // Nothing is missed then, however long ago the account's last commit was.
+        if (self.position.time, self.position.ordinal) >= (reader.stamp(), Token::ALL_EVENTS) {
+            return Ok(reader.head(container, range)?);
+        }
         let offset = reader.lsn_before(container, range, self.position.time)?;
         let is_old = self.position.time < container.history_start(reader.now());
         // If the commit before is still there, then none after it was trimmed.
-        if is_old && offset > 0 && !matches!(reader.changes(container, range, offset - 1)?.next(), Some(Ok(_))) {
+        if is_old && offset > 0 && reader.changes(container, range, offset - 1)?.next().transpose()?.is_none() {
             return Err(Error::history_lost());
         }
         Ok(offset)
@@ -251,6 +252,11 @@ impl Log {
 }
 
 impl Token {
+    /// Whether this is a start that was asked for by its time, and that is later.
+    fn starts_after(self, time: Stamp) -> bool {
+        (self.ordinal, self.fragment) == (0, 0) && time < self.time
+    }
+
     fn at_least(self, time: Stamp) -> Token {
         if time < self.time { self } else { Token { time, ordinal: Token::ALL_EVENTS, fragment: 0, ..self } }
     }

@@ -10,6 +10,7 @@ use super::follower::{Follower, Occurrence, Scope};
 use super::journal::{Entry, namespace_record};
 use super::token::{Phase, Token, from_timestamp, to_timestamp};
 use super::{difference, split};
+use crate::collection::define::IMAGES;
 use crate::collection::{self, Collection, Namespace};
 use crate::error::{Result, bail, error};
 use crate::language::arguments::Arguments;
@@ -193,14 +194,13 @@ impl ChangeStream {
             (None, None) => unreachable!("an event has a version"),
         };
         // The log always has both versions, but MongoDB shows them only where the collection asks for that.
-        let image =
-            |asked, version: Record| match Collection::of(container)?.options.get("changeStreamPreAndPostImages") {
-                Some(_) => Ok(Value::from(version)),
-                None if asked == Image::Required => {
-                    bail!(47, "Change stream was configured to require images, but {namespace} does not record them")
-                }
-                None => Ok(Value::Null),
-            };
+        let image = |asked, version: Record| match Collection::of(container)?.options.get(IMAGES) {
+            Some(_) => Ok(Value::from(version)),
+            None if asked == Image::Required => {
+                bail!(47, "Change stream was configured to require images, but {namespace} does not record them")
+            }
+            None => Ok(Value::Null),
+        };
         let mut event = header(token, kind);
         if self.is_expanded {
             event.push("collectionUUID", collection::uuid(container.id));

@@ -18,14 +18,21 @@ use crate::language::types::record;
 use crate::mapping::stored_path;
 
 pub const VALIDATOR: &str = "validator";
+pub const IMAGES: &str = "changeStreamPreAndPostImages";
 const TIME_FIELD: &str = "timeField";
 /// Marks a database that came into being with its first collection, and so goes with its last.
 const IMPLICIT: &str = "mongo.implicit";
 
 /// Checks the options of `create` or `collMod`, and puts them among `options`.
 pub fn read_options(arguments: &mut Arguments, options: &mut Record) -> Result<()> {
-    for name in [VALIDATOR, "changeStreamPreAndPostImages", "storageEngine", "indexOptionDefaults"] {
+    for name in [VALIDATOR, IMAGES, "storageEngine", "indexOptionDefaults"] {
         arguments.optional::<Record>(name)?.into_iter().for_each(|value| options.set(name, value));
+    }
+    if let Some(images) = options.get(IMAGES) {
+        let mut images = Arguments::of(IMAGES, images, 14)?;
+        let is_enabled: bool = images.required("enabled")?;
+        images.finish()?;
+        if is_enabled { options.set(IMAGES, record! { "enabled": true }) } else { drop(options.remove(IMAGES)) }
     }
     for (name, allowed) in
         [("validationLevel", &["off", "moderate", "strict"][..]), ("validationAction", &["warn", "error"])]
@@ -44,11 +51,7 @@ pub fn read_options(arguments: &mut Arguments, options: &mut Record) -> Result<(
         Some(seconds) => options.set("expireAfterSeconds", i64::from(index::check_life(&Record::new(), &seconds)?)),
         None => {}
     }
-    options.0.retain(|(name, value)| match name.as_str() {
-        VALIDATOR => *value != Record::new().into(),
-        "changeStreamPreAndPostImages" => value.view().get("enabled").is_some_and(|it| it.as_bool() == Some(true)),
-        _ => true,
-    });
+    options.0.retain(|(name, value)| name != VALIDATOR || *value != Record::new().into());
     Ok(())
 }
 
