@@ -39,6 +39,11 @@ def test_merge(db, items, when_matched, result):
     assert list(items.find()) == [{"_id": 1, **result}, {"_id": 2}]
 
 
+def test_merge_keeps_the_name_new_for_the_result(db):
+    with refused(51273):
+        run(db, [{}], {"$merge": {"into": "items", "let": {"new": "$n"}, "whenMatched": [{"$set": {"n": "$$new"}}]}})
+
+
 def test_densify_and_fill(db):
     readings = [{"day": datetime(2024, 2, 27), "level": 1}, {"day": datetime(2024, 3, 1), "level": 7}]
     densify = {"$densify": {"field": "day", "range": {"step": 1, "unit": "day", "bounds": "full"}}}

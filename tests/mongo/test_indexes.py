@@ -116,6 +116,15 @@ def test_documents_expire_after_their_last_write(items):
     assert list(items.find()) == [{"_id": 2, "ttl": 3600}]
 
 
+def test_expiry_after_the_last_write_cannot_be_partial(db, items):
+    partial = {"partialFilterExpression": {"draft": True}}
+    with refused(67, "cannot be partial"):
+        items.create_index("_ts", expireAfterSeconds=60, **partial)
+    name = items.create_index("_ts", **partial)
+    with refused(67, "cannot be partial"):
+        db.command("collMod", "items", index={"name": name, "expireAfterSeconds": 60})
+
+
 @pytest.mark.parametrize(
     ("search", "found"),
     [

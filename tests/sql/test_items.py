@@ -182,6 +182,12 @@ def test_a_patch_applies_only_if_its_condition_holds(container, refused):
         container.patch_item(*take, filter_predicate="FROM p WHERE p.stock > 0")
 
 
+def test_a_condition_that_is_not_text_is_refused(container, rest):
+    container.create_item({"id": "a", "pk": 1})
+    patch = {"operations": [{"op": "set", "path": "/n", "value": 1}], "condition": {"query": "FROM c WHERE false"}}
+    assert rest.send("PATCH", f"{container.container_link}/docs/a", patch, key(1)).status_code == 400
+
+
 def test_concurrent_increments_are_all_counted(container):
     container.create_item({"id": "a", "pk": 1, "n": 0})
     with concurrent.futures.ThreadPoolExecutor(8) as pool:

@@ -148,4 +148,8 @@ def test_triggers_run_when_named_and_share_the_write_s_transaction(container, re
         container.delete_item("a", 1, post_trigger_include="audit")
     with refused(400, "not registered"):
         container.delete_item("a", 1, pre_trigger_include="stamp")
+    with refused(400, "cannot run triggers"):
+        container.execute_item_batch([("create", ({"id": "b", "pk": 1},))], 1, **both)
+    with refused(400, "cannot run triggers"):
+        container.delete_all_items_by_partition_key(1, **both)
     assert ids(container) == ["plain", "a", "saw a"]

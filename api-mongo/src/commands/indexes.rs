@@ -196,7 +196,9 @@ pub fn modify(collection: &Collection, container: &mut Container, mut change: Ar
         if hidden { spec.push("hidden", true) } else { drop(spec.remove("hidden")) }
     }
     change.finish()?;
+    let new = IndexSpec::from_stored(spec)?;
+    new.check_options()?;
     old.remove_from(container);
-    IndexSpec::from_stored(spec)?.add_to(container);
+    new.add_to(container);
     Ok(reply)
 }

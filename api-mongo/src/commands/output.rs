@@ -155,6 +155,9 @@ impl Merge {
         let when_matched = match options.take("whenMatched").unwrap_or("merge".into()) {
             stages @ Value::Sequence(_) => {
                 let mut variables = variables.unwrap_or_default();
+                if variables.get("new").is_some_and(|new| new.as_str() != Some("$$ROOT")) {
+                    bail!(51273, "'let' may not define a value for the reserved 'new' variable other than '$$ROOT'");
+                }
                 variables.set("new", "$$ROOT");
                 WhenMatched::Pipeline { stages, variables }
             }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Call;
-use super::documents::Target;
+use super::documents::{Target, check_no_triggers};
 use crate::collection::{PartitionKey, key_mismatch};
 use crate::error::{Error, Result};
 use crate::items::{Action, ItemName, Operation, Patch};
@@ -51,6 +51,7 @@ impl From<orrery_core::Error> for Stop {
 }
 
 pub async fn run(call: &Call<'_>, target: &Target) -> Result<Reply> {
+    check_no_triggers(call, "A batch")?;
     if call.body.len() > MAX_BATCH_BYTES {
         return Err(Error::too_large(format!("A batch may take {MAX_ITEM_BYTES} bytes.")));
     }

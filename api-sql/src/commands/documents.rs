@@ -65,9 +65,7 @@ async fn route(call: &Call<'_>, target: &Target) -> Result<Reply> {
         (&Method::POST, Some(_), _) if options.is_plan().is_true() => Box::pin(plans::answer(call, target)).await,
         (&Method::POST, Some(_), _) if options.is_batch().is_true() => Box::pin(batch::run(call, target)).await,
         _ if call.lists() => Box::pin(queries::answer(call, target)).await,
-        _ if options.pre_triggers().text.or(options.post_triggers().text).is_some() => {
-            Box::pin(scripting::write_with_triggers(call, target)).await
-        }
+        _ if names_triggers(call) => Box::pin(scripting::write_with_triggers(call, target)).await,
         (&Method::POST, Some(_), _) if options.content_type().is(lines::CONTENT_TYPE) => {
             Box::pin(lines::write(call, target)).await
         }
@@ -78,6 +76,15 @@ async fn route(call: &Call<'_>, target: &Target) -> Result<Reply> {
             Ok(written(call, &target.collection, &outcome, &committed))
         }
     }
+}
+
+fn names_triggers(call: &Call<'_>) -> bool {
+    call.options.pre_triggers().text.or(call.options.post_triggers().text).is_some()
+}
+
+/// For a write that would otherwise pass them over.
+pub fn check_no_triggers(call: &Call<'_>, write: &str) -> Result<()> {
+    if names_triggers(call) { Err(Error::bad_request(format!("{write} cannot run triggers."))) } else { Ok(()) }
 }
 
 /// The write that the request asks for, with this body.
@@ -140,6 +147,7 @@ pub fn written(call: &Call<'_>, collection: &Collection, outcome: &Outcome, comm
 
 /// It takes several commits, as in Azure, so that its memory is bounded. It ends before the reply.
 async fn delete_partition(call: &Call<'_>, target: &Target) -> Result<Reply> {
+    check_no_triggers(call, "A deletion by partition key")?;
     let container = &target.collection.container;
     let extent = target.collection.extent_of(target.whole_key()?)?;
     if extent.is_whole() {

@@ -47,12 +47,12 @@ impl Patch {
         if operations.len() > MAX_OPERATIONS {
             return Err(Error::bad_request(format!("The number of patch operations can't exceed '{MAX_OPERATIONS}'.")));
         }
-        let condition = body
-            .view()
-            .get("condition")
-            .and_then(ValueRef::as_str)
-            .or(condition)
-            .filter(|text| !text.trim().is_empty());
+        let condition = match body.view().get("condition") {
+            None | Some(ValueRef::Null) => condition,
+            Some(ValueRef::String(text)) => Some(text),
+            Some(_) => return Err(Error::bad_request("The condition of a patch must be a string.")),
+        };
+        let condition = condition.filter(|text| !text.trim().is_empty());
         let condition =
             condition.map(|from| Statement::new(&format!("SELECT VALUE 1 {from}"))?.prepare(&collection.dialect));
         Ok(Patch {

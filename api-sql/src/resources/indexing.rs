@@ -168,6 +168,9 @@ fn composite_index(composite: &[CompositePath]) -> Result<Option<Index>> {
     }
     let mut fields = Vec::new();
     for part in composite {
+        if !(part.order.is_empty() || part.is_descending() || part.order.eq_ignore_ascii_case("ascending")) {
+            return Err(Error::invalid("the order of a composite path is 'ascending' or 'descending'."));
+        }
         let Some(path) = paths::stored(paths::steps(&part.path)?) else { return Ok(None) };
         // With its first field ascending, the index breaks ties in the direction of the first sort key, as SDKs expect.
         fields.push(SortField { path, descending: part.is_descending() != composite[0].is_descending() });

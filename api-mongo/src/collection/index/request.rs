@@ -54,7 +54,7 @@ impl IndexSpec {
         index.check_options().map(|()| index)
     }
 
-    fn check_options(&self) -> Result<()> {
+    pub fn check_options(&self) -> Result<()> {
         fn is_simple(filter: &Filter) -> bool {
             match filter {
                 Filter::And(filters) | Filter::Or(filters) => filters.iter().all(is_simple),
@@ -70,6 +70,12 @@ impl IndexSpec {
             }
             _ if self.coverage.as_ref().is_some_and(|(_, matcher)| !is_simple(&matcher.filter)) => {
                 bail!(CannotCreateIndex, "Expression not supported in partial index")
+            }
+            _ if self.key.get(LAST_WRITE).is_some()
+                && self.has("expireAfterSeconds")
+                && self.has("partialFilterExpression") =>
+            {
+                bail!(CannotCreateIndex, "A TTL index on _ts applies to every document, and cannot be partial")
             }
             Kind::Hashed(_) if self.has("unique") => {
                 bail!(16764, "Currently hashed indexes cannot guarantee uniqueness")
