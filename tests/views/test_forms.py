@@ -107,6 +107,14 @@ def test_cqlsh_lists_and_selects_a_container_without_a_schema(api, server, tmp_p
     assert json.loads(output[output.index("{") : output.rindex("}") + 1]) == {"id": "ann", "pk": "p", "name": "Ann"}
 
 
+def test_cql_orders_the_booleans_of_a_container_without_a_schema(api):
+    home = api("sql").create()
+    api("sql").insert(home, "ann", {"paid": True})
+    api("sql").insert(home, "bo", {"paid": False})
+    rows = api("cassandra").session.execute(f"SELECT id FROM {home.name} WHERE paid > false ALLOW FILTERING")
+    assert [row["id"] for row in rows] == ["ann"]
+
+
 def test_the_ids_that_a_graph_does_not_index_can_be_queried(api):
     home = api("gremlin").create()
     api("gremlin").run(home, "g.addV().property(T.id, 'v').property(single, 'name', 'Ann', T.id, 'p')")

@@ -63,6 +63,7 @@ fn passes((test, values): &BoundTest<'_>, body: RecordRef<'_>) -> bool {
     let Some(actual) = test.path.get(body).map(ValueRef::plain) else { return false };
     let order = |wanted: &Value| match (actual.view(), wanted.view().plain().view()) {
         (ValueRef::String(actual), ValueRef::String(wanted)) => Some(actual.cmp(wanted)),
+        (ValueRef::Bool(actual), ValueRef::Bool(wanted)) => Some(actual.cmp(&wanted)),
         (actual, wanted) if actual == wanted => Some(Ordering::Equal),
         (actual, wanted) => compare_numbers(actual, wanted),
     };
