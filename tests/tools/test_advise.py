@@ -140,3 +140,10 @@ def test_a_live_container_gets_the_same_advice_as_its_file(account, name, shop):
 )
 def test_a_mistake_is_named(shop, flags, cause):
     assert cause in run("advise", shop, *flags, status=1).stderr
+
+
+@pytest.mark.parametrize("first, is_doubted", [(45_296, True), (20240101, True), (1_704_067_200, False)])
+def test_a_number_that_may_not_be_seconds_gets_a_note(tmp_path, first, is_doubted):
+    file = json_lines(tmp_path / "days.jsonl", [{"k": n % 3, "t": first + n} for n in range(9)])
+    notes = json.loads(run("advise", file, "--keys", "/k", "--time", "/t", "--json").stdout)["notes"]
+    assert any("read as seconds since 1970" in note for note in notes) == is_doubted

@@ -93,3 +93,8 @@ def test_mistakes_are_named(sample, tmp_path):
     assert "from 0 to" in run("estimate", sample, "--reads", "NaN", status=1).stderr
     (tmp_path / "policy.json").write_text('{"excludePaths": []}')
     assert "'excludePaths'" in run("estimate", sample, "--indexing-policy", tmp_path / "policy.json", status=1).stderr
+
+
+def test_a_saved_query_reply_is_not_quietly_taken_for_one_document(tmp_path):
+    file = json_lines(tmp_path / "reply.json", [{"Documents": [document(1), document(2)]}])
+    assert "its list 'Documents'" in estimate(file, "--reads", "1")["notes"][0]

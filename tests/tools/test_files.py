@@ -51,6 +51,9 @@ REFUSED = {
     "units.csv": ("id,weight,height\n,kg,cm\n1,2,3\n2,3,4\n", "line 2: this row has words"),
     "one-unit.csv": ("id,weight\n,kg\n1,2\n2,3\n", "line 2: this row has words"),
     "no-header.csv": ("1,Ann,31\n2,Bob,45\n", "line 1: '1' looks like a value"),
+    "no-header-echo.csv": ("Ann,Oslo\nBob,Rome\nCy,Oslo\n", "line 1: 'Oslo' is also a value, on line 3"),
+    "no-header-email.csv": ("Ann,ann@example.com\nBob,bob@example.com\n", "line 1: 'ann@example.com' looks like"),
+    "no-header-code.csv": ("Ann,007\nBob,012\n", "line 1: '007' looks like a value"),
     "joined.csv": (CSV + "\ufeff" + CSV, "line 5: the column names come again"),
     "ambiguous.csv": ("id;weight\n1;1.234\n", "line 2: '1.234' in column 'weight' can be read in more than one way"),
     "typed.csv": ("id,age:int\n1,4\n2,old\n", "line 3: 'old' in column 'age' is not a whole number"),
@@ -115,6 +118,30 @@ def test_what_only_looks_like_numbers_or_dates_stays_text_with_a_note(account, n
     content = "id,value\n" + "".join(f"{number},{cell}\n" for number, cell in enumerate(cells))
     assert note in account("import", save(tmp_path, "file.csv", content), name).stderr
     assert [item["value"] for item in account.items(name)] == cells
+
+
+@pytest.mark.parametrize(
+    "content, flags, is_in_doubt",
+    [
+        ("name,city\nAnn,Oslo\n", [], True),
+        ("name,city\nAnn,city\n", ["--header-line", "1"], False),
+        ("name,city:string\nAnn,city\n", [], False),
+        ("id,city\nAnn,city\n", [], False),
+        ("name,city,age\nAnn,city,31\n", [], False),
+    ],
+)
+def test_a_header_that_could_be_an_item_is_named_in_a_note(account, name, tmp_path, content, flags, is_in_doubt):
+    notes = account("import", save(tmp_path, "file.csv", content), name, *flags).stderr
+    assert ("line 1 (name, city) is taken to name the columns" in notes) == is_in_doubt
+    assert ["city" in item for item in account.items(name)] == [True]
+
+
+@pytest.mark.parametrize("row", [{"kind": "kind", "of": "word"}, {"2024": "good"}])
+def test_the_header_of_an_exported_query_is_not_taken_for_an_item(account, name, tmp_path, row):
+    account("import", save(tmp_path, "file.json", json.dumps({"id": "1", "row": row})), name)
+    account("export", name, tmp_path / "rows.csv", "--query", "SELECT VALUE c.row FROM c")
+    account("import", tmp_path / "rows.csv", name + "2")
+    assert [item | {"id": None} for item in account.items(name + "2")] == [row | {"id": None}]
 
 
 def test_numbers_that_may_be_versions_get_a_note(account, name, tmp_path):

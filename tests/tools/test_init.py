@@ -60,6 +60,9 @@ def test_a_folder_of_files_needs_no_declaration(start_server, tmp_path):
     "container, cause",
     [
         ({"partitionkey": "/a"}, "'partitionkey' is not one of"),
+        ({"uniqueKeyPolicy": {"UniqueKeys": [{"paths": ["/a"]}]}}, "in uniqueKeyPolicy, 'UniqueKeys' is not one of"),
+        ({"indexingPolicy": {"compositeIndexes": [[{"path": "/a", "Order": "descending"}]]}}, "'Order' is not one of"),
+        ({"indexingPolicy": {"compositeIndexes": [[{"path": "/a", "order": "desc"}, {"path": "/b"}]]}}, "'descending'"),
         ({"data": "absent.csv"}, "cannot read"),
         ({"items": [{"id": "a/b"}]}, "shop/orders: items, line 1"),
         ({"throughput": 401}, "401"),

@@ -79,7 +79,7 @@ fn unwritten(cause: String) -> String {
 impl Options {
     fn container(&self, client: &Client, input: &mut Input<'_>) -> Result<Container> {
         let name = &self.container;
-        let policy = self.indexing_policy.as_deref().map(files::read_indexing_policy).transpose()?;
+        let policy = self.indexing_policy.as_deref().map(files::policy::read_indexing).transpose()?;
         if let Some(container) = Container::find(client, name)? {
             if !self.partition_key.is_empty() {
                 container.expect_key(&self.partition_key)?;
@@ -112,7 +112,7 @@ pub fn preview(input: &mut Input<'_>, key: &[Path], id: Option<&Path>) -> Result
     input.read(&ProgressBar::hidden(), &mut |_, item| {
         if items == 0 {
             names = item.iter().map(|(name, _)| name.to_owned()).collect();
-            list = wrapped_list(item).filter(|_| id.is_none());
+            list = item.wrapped_list().filter(|_| id.is_none());
         }
         unseen.retain(|path| item.key_at(path).is_none());
         items += 1;
@@ -127,12 +127,6 @@ pub fn preview(input: &mut Input<'_>, key: &[Path], id: Option<&Path>) -> Result
         (_, Some(path)) if items > 0 => Err(format!("{}: {}", input.name, path.absence(names.iter().map(|n| &**n)))),
         _ => Ok(()),
     }
-}
-
-/// The name of the list in an object such as `{"Documents": [{...}]}`.
-fn wrapped_list(item: &Item<'_>) -> Option<String> {
-    let is_list = |value: &str| value.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with('{'));
-    item.iter().find(|(_, value)| is_list(value)).filter(|_| item.get("id").is_none()).map(|(name, _)| excerpt(name))
 }
 
 pub struct Import<'a> {

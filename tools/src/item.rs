@@ -45,6 +45,15 @@ impl<'a> Item<'a> {
         self.members.0.iter().map(|(name, value)| (&**name, *value))
     }
 
+    /// The name of the list in an object such as `{"Documents": [{...}]}`.
+    pub fn wrapped_list(&self) -> Option<String> {
+        let is_list = |value: &str| value.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with('{'));
+        self.iter()
+            .find(|(_, value)| is_list(value))
+            .filter(|_| self.get("id").is_none())
+            .map(|(name, _)| excerpt(name))
+    }
+
     /// The properties that the user wrote.
     pub fn own(&self) -> impl Iterator<Item = (&str, &'a str)> {
         self.iter().filter(|(name, _)| !SYSTEM_PROPERTIES.contains(name))

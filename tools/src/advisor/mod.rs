@@ -218,6 +218,12 @@ impl Advisor {
             ),
             Some(path) => Some(format!("The time of a write is taken from {path}.")),
         };
+        let is_unlikely = survey.span.is_some_and(|(_, last)| !time::PLAUSIBLE_SECONDS.contains(&last));
+        let unlikely = is_unlikely.then(|| {
+            "The times end before 1974 or after 2099. A number is read as seconds since 1970, so write a \
+             spreadsheet's day number, or a date such as 20240131, as 2024-01-31."
+                .into()
+        });
         let untimed = (survey.span.is_some() && survey.untimed > 0)
             .then(|| format!("The time is missing in {}.", count(survey.untimed, "item")));
         let unqueried = (self.workload == Workload::Read && self.queries.is_empty())
@@ -228,7 +234,7 @@ impl Advisor {
             .properties
             .guesses_date_order()
             .then(|| "Dates such as 01/02/2024 are read with the month first, since none shows the order.".into());
-        [time, order, untimed, unqueried, few].into_iter().flatten().collect()
+        [time, unlikely, order, untimed, unqueried, few].into_iter().flatten().collect()
     }
 }
 

@@ -10,6 +10,8 @@ use crate::item::{Path, excerpt, text_of};
 
 /// From 2005 to 2100. A number outside these seconds is not taken for a time unless the user says so.
 const LIKELY_SECONDS: std::ops::Range<i64> = 1_100_000_000..4_100_000_000;
+/// From 1974 to 2099. A date that was written as a number, but not of seconds, falls outside.
+pub const PLAUSIBLE_SECONDS: std::ops::Range<i64> = 126_230_400..4_102_444_800;
 const MONTH_FIRST: [&str; 2] = ["%m/%d/%Y", "%m-%d-%Y"];
 const DAY_FIRST: [&str; 2] = ["%d/%m/%Y", "%d-%m-%Y"];
 const UNMISTAKABLE: [&str; 5] = ["%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y"];

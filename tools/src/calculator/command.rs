@@ -28,7 +28,7 @@ pub struct Options {
 pub fn run(Options { file, policy_file, json, mut request, reading }: Options) -> Result<()> {
     let mut input = Input::open(&file, &reading)?;
     request.documents = samples(&mut input)?;
-    request.indexing_policy = policy_file.as_deref().map(files::read_indexing_policy).transpose()?;
+    request.indexing_policy = policy_file.as_deref().map(files::policy::read_indexing).transpose()?;
     let mut estimate = estimate(&request)?;
     estimate.notes.splice(..0, input.notes);
     if json { terminal::print_json(&estimate) } else { terminal::print(&report(&estimate)) }

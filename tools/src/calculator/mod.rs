@@ -140,12 +140,17 @@ pub fn read_samples(file_name: &str, bytes: &[u8]) -> Result<Vec<Json>> {
 }
 
 fn samples(input: &mut Input<'_>) -> Result<Vec<Json>> {
-    let (mut documents, mut bytes) = (Vec::new(), 0);
+    let (mut documents, mut bytes, mut list) = (Vec::new(), 0, None);
     input.read(&ProgressBar::hidden(), &mut |line, item| {
         documents.push(serde_json::from_str(item.text).map_err(|error| Stop::At(line, error.to_string()))?);
         bytes += item.text.len();
+        list = (documents.len() == 1).then(|| item.wrapped_list()).flatten();
         Ok(documents.len() < MAX_SAMPLES && bytes < MAX_SAMPLE_BYTES)
     })?;
+    let name = &input.name;
+    input.notes.extend(list.map(|list| {
+        format!("{name} is read as one document; if the documents are in its list '{list}', save that alone")
+    }));
     Ok(documents)
 }
 

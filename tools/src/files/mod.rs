@@ -1,6 +1,7 @@
 //! The files that users bring, as a stream of items. Every command reads them through [`Input`].
 
 mod json;
+pub mod policy;
 pub mod table;
 
 use std::fs::File;
@@ -205,25 +206,4 @@ pub fn read_document<T: DeserializeOwned>(path: &Path) -> Result<T> {
         let hint = if error.is_data() { "" } else { "; it must be plain JSON, with no comments or last commas" };
         format!("{}: {error}{hint}", path.display())
     })
-}
-
-/// An indexing policy, alone or within a container's properties.
-pub fn read_indexing_policy(path: &Path) -> Result<serde_json::Value> {
-    const MEMBERS: [&str; 8] = [
-        "indexingMode",
-        "automatic",
-        "includedPaths",
-        "excludedPaths",
-        "compositeIndexes",
-        "spatialIndexes",
-        "fullTextIndexes",
-        "vectorIndexes",
-    ];
-    let document: serde_json::Map<String, serde_json::Value> = read_document(path)?;
-    let policy = document.get("indexingPolicy").and_then(serde_json::Value::as_object).unwrap_or(&document);
-    // A server passes over a name that it does not know, and would then index every path.
-    match policy.keys().find(|name| !MEMBERS.contains(&name.as_str())) {
-        Some(name) => Err(format!("{}: '{name}' is not one of {}", path.display(), MEMBERS.join(", "))),
-        None => Ok(policy.clone().into()),
-    }
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value as Json, json};
 
 use crate::Result;
 use crate::cosmos::{Container, SCRIPT_FEEDS, Throughput};
-use crate::files::{Format, read_document, read_text};
+use crate::files::{Format, policy, read_document, read_text};
 use crate::item;
 
 const FILE_IN_FOLDER: &str = "init.json";
@@ -166,6 +166,7 @@ impl ContainerDeclaration {
                 Container::key_definition(&paths)
             }
         };
+        properties.as_object().into_iter().flatten().try_for_each(|(name, value)| policy::check_names(name, value))?;
         Ok(properties)
     }
 

@@ -2,6 +2,7 @@
 
 use orrery_net::json;
 use serde::de::IgnoredAny;
+use uuid::Uuid;
 
 /// More digits than these may not survive as a double.
 const MOST_DIGITS: usize = 17;
@@ -102,12 +103,17 @@ pub fn boolean(text: &str) -> Option<&'static str> {
     ["true", "false"].into_iter().find(|name| name.eq_ignore_ascii_case(text))
 }
 
-/// Whether a cell is a number, a date or a truth value, which the name of a column seldom is.
+/// Whether a cell is a number, a date, a truth value, a code or an address, which the name of a column seldom is.
 pub fn is_value(cell: &str) -> bool {
     let is_iso_date =
         cell.get(..10).is_some_and(|start| start.contains('-') && start.parse::<jiff::civil::Date>().is_ok());
     let is_number = [Mark::Point, Mark::Comma].into_iter().any(|mark| Number::parse(cell, mark).is_some());
-    is_number || is_iso_date || boolean(cell).is_some() || Lookalike::of(cell) == Some(Lookalike::Date)
+    let is_code = !cell.is_empty() && cell.bytes().all(|byte| byte.is_ascii_digit()) || cell.parse::<Uuid>().is_ok();
+    let domain = cell.split_once('@').filter(|(user, _)| !user.is_empty()).and_then(|(_, host)| host.rsplit_once('.'));
+    let is_email = domain.is_some_and(|(_, ending)| ending.starts_with(char::is_alphabetic));
+    let is_address = !cell.contains(' ') && (is_email || cell.contains("://"));
+    let is_date = is_iso_date || Lookalike::of(cell) == Some(Lookalike::Date);
+    is_number || is_date || is_code || is_address || boolean(cell).is_some()
 }
 
 pub fn is_json(text: &str) -> bool {

@@ -28,6 +28,8 @@ pub struct Table {
     layout: Layout,
     /// The line of a last row that only adds up the others.
     totals_line: Option<u64>,
+    /// Whether the user, or a heading that no row of data would have, says that the header is one.
+    has_sure_header: bool,
 }
 
 pub struct Column {
@@ -87,6 +89,8 @@ impl Table {
         let (mut table, header) = (Table::headed(&row, layout, options)?, row.clone());
         let mut profiles: Vec<_> = table.columns.iter().map(|_| Profile::default()).collect();
         let (mut first_row, mut next) = (None, Row::default());
+        // The first column whose heading is also a cell of it, and that cell's line.
+        let mut echo = None;
         let mut has_row = rows.read(&mut row)?;
         while has_row {
             has_row = rows.read(&mut next)?;
@@ -99,6 +103,10 @@ impl Table {
                 let cause = "the column names come again here, as when files are joined; remove this row";
                 return Err(Stop::At(row.line, cause.into()));
             }
+            if !table.has_sure_header && echo.is_none() {
+                let is_echo = |(cell, heading): (&str, &str)| !cell.is_empty() && cell == heading;
+                echo = row.cells().zip(header.cells()).position(is_echo).map(|column| (column, row.line));
+            }
             first_row.get_or_insert_with(|| row.clone());
             for ((profile, column), cell) in profiles.iter_mut().zip(&table.columns).zip(row.cells()) {
                 if !matches!(column.kind, Some(Kind::Text | Kind::Json)) {
@@ -110,6 +118,16 @@ impl Table {
         first_row.iter().try_for_each(|row| check_first_row(row, &profiles))?;
         let mut notes = table.settle_types(&profiles, options)?;
         let header_line = layout.header_line;
+        // Words above numbers are names. Above other words they may be a row like the rest.
+        if !table.has_sure_header && table.columns.iter().all(|column| column.kind == Some(Kind::Text)) {
+            if let Some((column, line)) = echo {
+                return Err(no_header(&header, header.cell(column), &format!("is also a value, on line {line}")));
+            }
+            let names = excerpt(&header.cells().take(header.width()).collect::<Vec<_>>().join(", "));
+            notes.push(format!(
+                "line {header_line} ({names}) is taken to name the columns; if it is an item, add a row of names above it"
+            ));
+        }
         notes.extend(layout.skips_rows.then(|| {
             format!(
                 "the column names are taken from line {header_line}, and what is above is left out; \
@@ -135,14 +153,10 @@ impl Table {
         if options.format == Some(Format::Graph) && !is_graph {
             return fault("a graph's table has the column ~id, or ~from and ~to".into());
         }
-        let is_header = is_graph || options.header_line.is_some() || has_column("id");
-        if let Some(value) = header.cells().find(|cell| !is_header && cells::is_value(cell)) {
-            return fault(format!(
-                "'{}' looks like a value, so this row does not seem to name the columns; add a row of names above it, \
-                 or give --header-line {} if it does",
-                excerpt(value),
-                header.line
-            ));
+        let declares_type = columns.iter().any(|column| column.kind.is_some());
+        let has_sure_header = is_graph || declares_type || options.header_line.is_some() || has_column("id");
+        if let Some(value) = header.cells().find(|cell| !has_sure_header && cells::is_value(cell)) {
+            return Err(no_header(header, value, "looks like a value"));
         }
         let text_columns: &[&str] = if is_graph { &GRAPH_COLUMNS } else { &["id"] };
         for name in text_columns {
@@ -159,7 +173,7 @@ impl Table {
                 excerpt(&column.name)
             ));
         }
-        Ok(Table { columns, is_graph, layout, totals_line: None })
+        Ok(Table { columns, is_graph, layout, totals_line: None, has_sure_header })
     }
 
     fn check_width(&self, row: &Row) -> Result<(), Stop> {
@@ -221,6 +235,16 @@ impl Table {
         }
         Ok(())
     }
+}
+
+fn no_header(row: &Row, cell: &str, evidence: &str) -> Stop {
+    let cause = format!(
+        "'{}' {evidence}, so this row does not seem to name the columns; add a row of names above it, or give \
+         --header-line {} if it does",
+        excerpt(cell),
+        row.line
+    );
+    Stop::At(row.line, cause)
 }
 
 /// An export puts quotes round such a label, so that no item is ever taken for a row of totals.

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 
-use super::cells::{Kind, is_json, needs_escape};
+use super::cells::{Kind, is_json, is_value, needs_escape, unescape};
 use super::profile::{Profile, Style};
 use super::{Column, is_totals_label};
 use crate::item::{Item, is_number, text_of};
@@ -34,6 +34,7 @@ struct Found {
     name: String,
     kind: Option<Kind>,
     is_long: bool,
+    holds_own_name: bool,
     profile: Profile,
 }
 
@@ -53,17 +54,22 @@ impl Found {
             _ => Kind::Json,
         });
         if self.kind != Some(Kind::Json) {
-            self.profile.add(0, &cell(value, kind));
+            let cell = cell(value, kind);
+            self.holds_own_name |= unescape(&cell) == self.name;
+            self.profile.add(0, &cell);
         }
     }
 
-    fn heading(&self, headings: Headings, is_leading: bool) -> String {
+    /// `has_id` says whether the table has a column by which a reader knows its header.
+    fn heading(&self, headings: Headings, is_leading: bool, has_id: bool) -> String {
         let kind = self.kind.unwrap_or(Kind::Text);
         let style = Style { delimiter: b',', given: None, known: None };
         let verdict = self.profile.verdict(&self.name, style).ok().filter(|verdict| verdict.note.is_none());
         let is_evident =
             verdict.is_some_and(|found| found.kind == if kind == Kind::Integer { Kind::Number } else { kind });
-        let is_bare = headings == Headings::TypedWhereNeeded && is_evident && Column::headed(&self.name).kind.is_none();
+        let is_name =
+            Column::headed(&self.name).kind.is_none() && (has_id || !self.holds_own_name && !is_value(&self.name));
+        let is_bare = headings == Headings::TypedWhereNeeded && is_evident && is_name;
         let suffix = match kind {
             Kind::Text if is_leading => "",
             _ if is_bare => "",
@@ -114,7 +120,9 @@ impl TableWriter {
     }
 
     pub fn finish(self, out: &mut dyn Write) -> io::Result<()> {
-        let heading = |(at, column): (usize, &Found)| column.heading(self.headings, at < self.leading.len()).into();
+        let has_id = self.positions.contains_key("id");
+        let heading =
+            |(at, column): (usize, &Found)| column.heading(self.headings, at < self.leading.len(), has_id).into();
         let header: Vec<Cow<'_, str>> = self.columns.iter().enumerate().map(heading).collect();
         write_row(&header, false, out)?;
         let mut items = self.items.into_inner()?;
