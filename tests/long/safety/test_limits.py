@@ -4,6 +4,7 @@ import contextlib
 import json
 import struct
 import time
+import urllib.parse
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -27,8 +28,10 @@ from safety.wires import (
     cql_query,
     postgres_message,
     sized,
+    this_minute,
 )
 from sql.rest import QUERY, key
+from sql.test_connections import OPENING
 
 MIB = 1 << 20
 DOCS = "/dbs/d/colls/c/docs"
@@ -88,6 +91,36 @@ def test_gremlin_requests_beyond_those_in_flight_wait_their_turn(server):
         sent = {connection.send(gremlin="g.inject(1).repeat(identity()).times(2000)") for _ in range(1000)}
         replies = [connection.receive() for _ in sent]
     assert {reply["requestId"] for reply in replies if reply["status"]["code"] == 200} == sent
+
+
+def test_direct_mode_requests_beyond_those_in_flight_wait_unread(server):
+    """A delay holds back only the answer, so the items show how many requests have been read."""
+
+    def create(id):
+        signed = urllib.parse.unquote(rest.authorization("POST", DOCS, date := this_minute()))
+        texts = {0x01: signed, 0x03: date, 0x15: "d", 0x16: "c", 0x2B: '["p"]'}
+        tokens = b"".join(struct.pack("<HBH", name, 8, len(text)) + text.encode() for name, text in texts.items())
+        body = json.dumps({"id": id, "pk": "p", "isNew": True}).encode()
+        return struct.pack("<IHH16xHBB", 28 + len(tokens), 3, 1, 2, 0, 1) + tokens + struct.pack("<I", len(body)) + body
+
+    def status():
+        length, code = struct.unpack("<II", wire.read(8))
+        wire.read(length - 8)
+        if code == 201:
+            wire.read(int.from_bytes(wire.read(4), "little"))
+        return code
+
+    def created():
+        return rest.expect("POST", DOCS, {"query": "SELECT VALUE COUNT(1) FROM c WHERE c.isNew"}, QUERY)["Documents"][0]
+
+    rest = fill_container(server)
+    with Stream(server, "sql") as wire:
+        assert wire.exchange(OPENING + create("first"), lambda: [status(), status()]) == [200, 201]
+        manage(server, "POST", "faults", {"kind": "delay", "delayMs": 6000, "operation": "write"}).raise_for_status()
+        wire.exchange(b"".join(create(f"new {number}") for number in range(100)), lambda: time.sleep(3))
+        assert created() == 1 + 64
+        assert [status() for _ in range(100)] == [201] * 100
+    assert created() == 1 + 100
 
 
 def test_a_client_that_only_stops_sending_gets_all_its_short_requests_done(server):
