@@ -2,7 +2,7 @@
 
 use orrery_core::identity::{ID, Naming, id_to_text, text_to_id};
 use orrery_core::schema::ColumnType;
-use orrery_core::value::{Encoded, Instant, Path, Record, RecordRef, Tag, Value, ValueCow, ValueRef, Writer};
+use orrery_core::value::{Encoded, Finder, Instant, Path, Record, RecordRef, Tag, Value, ValueCow, ValueRef, Writer};
 use orrery_core::{Clock, Item};
 
 use crate::catalog::{Column, Form, Layout, Table};
@@ -14,6 +14,7 @@ use crate::types::{Datum, Type, json, temporal};
 /// A document names its fields as the NoSQL API does, and has no system properties.
 pub const DOCUMENT_NAMING: Naming = Naming { id: "id", reserved: &[] };
 const TICKS_PER_MICRO: i64 = 10;
+const REUSED_BYTES: usize = 256;
 /// CQL has times beyond the subset's. They are refused only when shown, so that their rows can still be changed.
 const FURTHEST_MILLIS: i64 = i64::MAX / 20_000;
 
@@ -34,6 +35,25 @@ pub fn read(body: RecordRef<'_>, column: &Column) -> Datum {
             };
             json::object(body.iter().map(field).collect()).encode().into()
         }
+    }
+}
+
+/// Like [`read`], for several columns in their order, and into a value that is most often of the same kind.
+#[inline(always)]
+pub fn read_into(target: &mut Datum, fields: &mut Finder<'_>, column: &Column) {
+    if !matches!(column.form, Form::Typed) || matches!(column.of, Type::Jsonb) {
+        return target.set(read(fields.record, column));
+    }
+    match (fields.get(&column.name), target) {
+        (Some(ValueRef::I32(value)), Datum::Int(old)) => *old = value.into(),
+        (Some(ValueRef::I64(value)), Datum::Int(old)) => *old = value,
+        (Some(ValueRef::F64(value)), Datum::Float(old)) => *old = value,
+        // No budget counts what a text has to spare.
+        (Some(ValueRef::String(text)), Datum::Text(old)) if old.is_heap_allocated() && old.capacity() <= REUSED_BYTES => {
+            old.clear();
+            old.push_str(text);
+        }
+        (value, target) => target.set(value.map_or(Datum::Null, |value| read_typed(value, column.of))),
     }
 }
 

@@ -126,6 +126,16 @@ impl Column {
         if is_serial { Some(format!("nextval('{}'::regclass)", sequence())) } else { self.default.clone() }
     }
 
+    /// The first step of its path.
+    pub fn field(&self) -> Option<&str> {
+        match &self.form {
+            Form::Typed | Form::Json => Some(&self.name),
+            Form::Text(path) => path.0.first().map(String::as_str),
+            Form::Id => Some(orrery_core::identity::ID),
+            Form::Document => None,
+        }
+    }
+
     /// Where it is stored. A document's path is empty.
     pub fn path(&self) -> Path {
         match &self.form {

@@ -1,5 +1,7 @@
 //! Queries. A short one runs inline and whole; any other streams, pausing while the client catches up.
 
+use std::borrow::Cow;
+
 use orrery_core::{Budget, Reader, Store};
 
 use super::{Request, Scene, Session};
@@ -28,15 +30,26 @@ impl Output<'_> {
     pub fn fill(&mut self, rows: &mut Rows<'_>, most: u64, out: &mut Vec<u8>) -> Result<bool> {
         let full = out.len() + FLUSH_BYTES;
         while out.len() < full && self.rows < most {
-            let Some(row) = rows.next().transpose()? else { return Ok(true) };
-            self.encoding.write(&row, self.columns, self.environment, out)?;
-            self.rows += 1;
-            if let Some(kept) = &mut self.kept {
-                kept.push(row);
+            // A visit may take several rows, which a portal's limit does not allow.
+            let has_more = match most {
+                u64::MAX => rows.visit_next(|row| self.write(row, out))?,
+                _ => rows.next().map(|row| self.write(Cow::Owned(row?), out)).transpose()?.is_some(),
+            };
+            if !has_more {
+                return Ok(true);
             }
         }
         self.kept = None;
         Ok(false)
+    }
+
+    fn write(&mut self, row: Cow<'_, Row>, out: &mut Vec<u8>) -> Result<()> {
+        self.encoding.write(&row, self.columns, self.environment, out)?;
+        self.rows += 1;
+        if let Some(kept) = &mut self.kept {
+            kept.push(row.into_owned());
+        }
+        Ok(())
     }
 }
 

@@ -4,7 +4,7 @@ use orrery_core::query::Row as _;
 use smallvec::SmallVec;
 
 use super::{Rows, evaluate_all, scan, stream, write_key, write_sort_key};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::language::expression::{Expr, Frame};
 use crate::language::functions::aggregate::State;
 use crate::language::plan::{Aggregate, Node};
@@ -59,14 +59,12 @@ pub fn open<'a>(
     if keys.is_empty() {
         let whole = std::iter::once_with(move || {
             let (mut group, mut memory) = (start(Row::nulls(width)), reader.budget().memory());
-            for row in rows {
-                memory.grow(group.add(aggregates, &row?, &for_rows)?)?;
-            }
+            rows.visit_all(|row| Ok::<_, Error>(memory.grow(group.add(aggregates, &row, &for_rows)?)?))?;
             group.finish(aggregates, &for_rows)
         });
         return stream(frame, whole);
     }
-    let groups = rows.group(
+    let groups = rows.group_visited(
         move |row, out| write_key(keys, row, &for_keys, out),
         move |row| Ok(start(row.clone())),
         move |group, row| group.add(aggregates, &row, &for_rows),
@@ -76,6 +74,7 @@ pub fn open<'a>(
 
 impl Group {
     /// Returns by how many bytes it grew.
+    #[inline(always)]
     fn add(&mut self, aggregates: &[Aggregate], row: &Row, frame: &Frame<'_>) -> Result<usize> {
         let is_first = !std::mem::replace(&mut self.is_counted, true);
         let mut bytes = if is_first { self.row.size_bytes() + size_of_val(&self.accumulators[..]) } else { 0 };
@@ -100,7 +99,22 @@ impl Group {
 }
 
 impl Accumulator {
+    #[inline(always)]
     fn add(&mut self, aggregate: &Aggregate, row: &Row, frame: &Frame<'_>) -> Result<usize> {
+        let column = match &aggregate.arguments[..] {
+            _ if aggregate.is_distinct || !aggregate.order.is_empty() => None,
+            [] => Some(&[][..]),
+            [Expr::Slot(slot)] => Some(std::slice::from_ref(&row[*slot])),
+            _ => None,
+        };
+        match column {
+            Some(column) => aggregate.invocation.step(&mut self.state, column, frame.environment),
+            None => self.add_computed(aggregate, row, frame),
+        }
+    }
+
+    #[inline(never)]
+    fn add_computed(&mut self, aggregate: &Aggregate, row: &Row, frame: &Frame<'_>) -> Result<usize> {
         let Aggregate { invocation, arguments, is_distinct, order, .. } = aggregate;
         if !is_distinct && order.is_empty() {
             if let [only] = &arguments[..] {

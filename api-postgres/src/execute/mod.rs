@@ -9,6 +9,8 @@ mod scan;
 pub mod subquery;
 pub mod write;
 
+use std::borrow::Cow;
+
 use orrery_core::query::{Position, Stream};
 use orrery_core::value::ordered;
 
@@ -32,7 +34,13 @@ fn evaluate_all(values: &[Expr], row: &[Datum], frame: &Frame<'_>) -> Result<Row
 }
 
 fn write_key(values: &[Expr], row: &[Datum], frame: &Frame<'_>, out: &mut Vec<u8>) -> Result<()> {
-    values.iter().try_for_each(|value| value.view(row, frame).map(|value| value.write_key(out)))
+    for value in values {
+        match value.standing(row, frame) {
+            Some(value) => value.write_key(out),
+            None => value.evaluate(row, frame)?.write_key(out),
+        }
+    }
+    Ok(())
 }
 
 fn write_sort_key(keys: &[SortKey], row: &[Datum], frame: &Frame<'_>, out: &mut Vec<u8>) -> Result<()> {
@@ -109,7 +117,7 @@ fn open_beside<'a>(node: &'a Node, frame: &Frame<'a>, outer: &[Datum]) -> Result
         Node::Filter(input, conditions) => {
             open_beside(input, frame, outer)?.filter(move |row| Expr::all_hold(conditions, row, &own))
         }
-        Node::Project(input, values) => project(open(input, frame)?, values, own),
+        Node::Project(input, values) => project(input, open(input, frame)?, values, own),
         Node::Join(join) => join::open(join, frame)?,
         Node::Aggregate { input, keys, aggregates, width } => aggregate::open(input, keys, aggregates, *width, frame)?,
         Node::Rank { input, window } => rank(open(input, frame)?, window, own),
@@ -117,7 +125,7 @@ fn open_beside<'a>(node: &'a Node, frame: &Frame<'a>, outer: &[Datum]) -> Result
         Node::Distinct { input, keys, keeps_order } => {
             let (rows, key) =
                 (open(input, frame)?, move |row: &Row, out: &mut Vec<u8>| write_key(keys, row, &own, out));
-            if *keeps_order { rows.distinct(key) } else { rows.group(key, |_| Ok(Row::default()), keep_first) }
+            if *keeps_order { rows.distinct(key) } else { rows.group_visited(key, |_| Ok(Row::default()), keep_first) }
         }
         Node::Limit { input, limit, offset } => {
             let (limit, offset) = (count(limit, frame)?, count(offset, frame)?);
@@ -148,8 +156,11 @@ fn open_beside<'a>(node: &'a Node, frame: &Frame<'a>, outer: &[Datum]) -> Result
     })
 }
 
-fn project<'a>(rows: Rows<'a>, values: &'a [Expr], frame: Frame<'a>) -> Rows<'a> {
+fn project<'a>(input: &Node, rows: Rows<'a>, values: &'a [Expr], frame: Frame<'a>) -> Rows<'a> {
     if are_first_slots(values) {
+        if matches!(input, Node::Scan(scan) if scan.width == values.len()) {
+            return rows;
+        }
         return rows.project(move |mut row| {
             row.0.truncate(values.len());
             Ok(Some(row))
@@ -158,11 +169,11 @@ fn project<'a>(rows: Rows<'a>, values: &'a [Expr], frame: Frame<'a>) -> Rows<'a>
     rows.project(move |row| evaluate_all(values, &row, &frame).map(Some))
 }
 
-fn keep_first(kept: &mut Row, row: Row) -> Result<usize> {
+fn keep_first(kept: &mut Row, row: Cow<'_, Row>) -> Result<usize> {
     if !kept.is_empty() {
         return Ok(0);
     }
-    *kept = row;
+    *kept = row.into_owned();
     Ok(orrery_core::query::Row::size_bytes(kept))
 }
 
@@ -182,7 +193,7 @@ fn sort<'a>(input: &'a Node, keys: &'a [SortKey], counts: Option<&[Expr]>, frame
     let (rows, is_sorted) = match input {
         Node::Project(source, values) if let Node::Scan(scan) = &**source => {
             let (rows, is_sorted) = scan::open(scan, &frame, &[], wanted)?;
-            (project(rows, values, frame.clone()), is_sorted)
+            (project(source, rows, values, frame.clone()), is_sorted)
         }
         _ => (open(input, &frame)?, false),
     };
@@ -227,7 +238,7 @@ fn compare<'a>(sides: &'a [Node; 2], keeps_shared: bool, keeps_repeats: bool, fr
         |_| Ok((Row::default(), [0usize; 2])),
         |(kept, counts), mut row| {
             counts[row.0.pop().unwrap_or_default().int() as usize] += 1;
-            keep_first(kept, row)
+            keep_first(kept, Cow::Owned(row))
         },
     );
     Ok(groups.unnest(move |(row, counts)| {

@@ -3,7 +3,7 @@
 use orrery_core::identity::text_to_id;
 use orrery_core::index::SortField;
 use orrery_core::query::{Condition, Interval, JoinTable, Position, Query, Stream};
-use orrery_core::value::{Class, ClassOrder, ClassSet, Path, Value, ordered};
+use orrery_core::value::{Class, ClassOrder, ClassSet, Finder, Path, Value, ordered};
 use orrery_core::{ByteRange, Item, Key};
 use smallvec::SmallVec;
 
@@ -31,22 +31,22 @@ pub fn open<'a>(scan: &'a Scan, frame: &Frame<'a>, outer: &[Datum], wanted: Opti
     if known.iter().any(|(_, value)| value.is_null()) {
         return Ok((stream(frame, std::iter::empty())?, true));
     }
-    let (own, mut spare) = (frame.clone(), Row::default());
-    let mut to_row = move |item: Item| row_of(scan, item, &mut spare, &own);
     if let Some(key) = key(&scan.table, &known) {
-        let row = reader.get(container, &key)?.map_or(Ok(None), to_row)?;
+        let row = reader.get(container, &key)?.map_or(Ok(None), |item| row_of(scan, &item, frame))?;
         return Ok((stream(frame, row.into_iter().map(Ok))?, true));
     }
+    let own = frame.clone();
     if let Some(items) = hashed(scan, &known, frame.environment)? {
-        return Ok((stream(frame, items.into_iter().filter_map(move |item| to_row(item).transpose()))?, false));
+        return Ok((stream(frame, items.into_iter().filter_map(move |item| row_of(scan, &item, &own).transpose()))?, false));
     }
     let (query, is_in_key_order) = query(scan, &known, wanted, frame.environment)?;
     let selection = reader.query(container, &query, &Position::default())?;
-    let (items, is_sorted) = (selection.items.errors(), is_in_key_order || selection.sorted && !query.order.is_empty());
+    let (items, is_sorted) = (selection.items, is_in_key_order || selection.sorted && !query.order.is_empty());
+    let to_row = move |item: &Item, row: &mut Row| fill(scan, item, row, &own);
     // The filter meets the best items twice.
     match wanted.filter(|_| !is_sorted && !scan.order.is_empty() && !scan.filter.iter().any(Expr::is_volatile)) {
-        Some(wanted) => Ok((best(items, scan, wanted, frame.clone()).project(to_row), true)),
-        None => Ok((items.project(to_row), is_sorted)),
+        Some(wanted) => Ok((best(items.errors(), scan, wanted, frame.clone()).refill(to_row), true)),
+        None => Ok((items.refill(to_row), is_sorted)),
     }
 }
 
@@ -61,7 +61,7 @@ pub fn by_key(scan: &Scan, frame: &Frame<'_>) -> Result<Option<Option<Row>>> {
     let has_null = known.iter().any(|(_, value)| value.is_null());
     let Some(key) = key(&scan.table, &known).filter(|_| !has_null) else { return Ok(None) };
     let item = frame.environment.reader()?.get(&scan.table.container, &key)?;
-    item.map_or(Ok(None), |item| row_of(scan, item, &mut Row::default(), frame)).map(Some)
+    item.map_or(Ok(None), |item| row_of(scan, &item, frame)).map(Some)
 }
 
 #[inline]
@@ -78,7 +78,7 @@ fn evaluate<'a>(
 }
 
 /// Reads into `row` only the columns that the filter needs.
-#[inline]
+#[inline(always)]
 fn passes(scan: &Scan, item: &Item, row: &mut Row, frame: &Frame<'_>) -> Result<bool> {
     if row.len() != scan.width {
         *row = Row::nulls(scan.width);
@@ -87,9 +87,12 @@ fn passes(scan: &Scan, item: &Item, row: &mut Row, frame: &Frame<'_>) -> Result<
     Expr::all_hold(&scan.filter, row, frame)
 }
 
-#[inline]
+#[inline(always)]
 fn read_into(row: &mut Row, slots: &[(usize, usize)], table: &Table, item: &Item) {
-    slots.iter().for_each(|(column, slot)| row.0[*slot].set(mapping::read(item.body(), &table.columns[*column])));
+    let mut fields = Finder::new(item.body());
+    for (column, slot) in slots {
+        mapping::read_into(&mut row.0[*slot], &mut fields, &table.columns[*column]);
+    }
 }
 
 /// The first items in the scan's order, so that only those are made into rows.
@@ -99,28 +102,40 @@ fn best<'a>(
     wanted: usize,
     frame: Frame<'a>,
 ) -> Stream<'a, Item, Error> {
-    let mut row = Row::default();
-    items.filter(move |item| passes(scan, item, &mut row, &frame)).sort(Some(wanted), move |item, out| {
+    let (mut row, mut value) = (Row::default(), Datum::Null);
+    items.filter_and_sort(Some(wanted), move |item, out| {
+        if !passes(scan, item, &mut row, &frame)? {
+            return Ok(false);
+        }
+        let mut fields = Finder::new(item.body());
         for (column, descends) in &scan.order {
             let start = out.len();
-            mapping::read(item.body(), &scan.table.columns[*column]).write_key(out);
+            mapping::read_into(&mut value, &mut fields, &scan.table.columns[*column]);
+            value.write_key(out);
             if *descends {
                 ordered::invert(&mut out[start..]);
             }
         }
-        Ok(())
+        Ok(true)
     })
 }
 
-/// `spare` keeps the row that the filter refuses, for the next item.
-#[inline]
-fn row_of(scan: &Scan, item: Item, spare: &mut Row, frame: &Frame<'_>) -> Result<Option<Row>> {
-    if !passes(scan, &item, spare, frame)? {
-        return Ok(None);
+/// Whether the item passes the filter. If so, `row` is now its row.
+#[inline(always)]
+fn fill(scan: &Scan, item: &Item, row: &mut Row, frame: &Frame<'_>) -> Result<bool> {
+    if !passes(scan, item, row, frame)? {
+        return Ok(false);
     }
-    read_into(spare, &scan.slots[scan.filtered_slots..], &scan.table, &item);
-    scan.item_slot.into_iter().zip([item]).for_each(|(slot, item)| spare.0[slot] = Datum::Item(Box::new(item)));
-    Ok(Some(std::mem::take(spare)))
+    read_into(row, &scan.slots[scan.filtered_slots..], &scan.table, item);
+    if let Some(slot) = scan.item_slot {
+        row.0[slot] = Datum::Item(Box::new(item.clone()));
+    }
+    Ok(true)
+}
+
+fn row_of(scan: &Scan, item: &Item, frame: &Frame<'_>) -> Result<Option<Row>> {
+    let mut row = Row::default();
+    Ok(fill(scan, item, &mut row, frame)?.then_some(row))
 }
 
 fn bounds_on<'k>(known: &'k [Known<'k>], column: usize) -> impl Iterator<Item = &'k Known<'k>> {
@@ -161,8 +176,9 @@ pub fn query(
     if environment.is_serializable {
         query.partition = whole(table);
     }
-    let columns = scan.slots.iter().map(|(column, _)| table.columns[*column].path().0.into_iter().next());
-    query.fields = columns.collect::<Option<_>>().filter(|_| scan.item_slot.is_none());
+    if scan.item_slot.is_none() {
+        query.fields = scan.slots.iter().map(|(column, _)| table.columns[*column].field().map(String::from)).collect();
+    }
     // The core puts NaN first, and PostgreSQL last.
     if scan.order.is_empty()
         || !table.is_native()

@@ -88,7 +88,9 @@ fn slots(expressions: &RowExpressions, row: &[Datum]) -> Vec<Datum> {
 }
 
 pub fn whole_row(table: &Table, body: RecordRef<'_>) -> Row {
-    Row(table.columns.iter().map(|column| mapping::read(body, column)).collect())
+    let (mut row, mut fields) = (Row::nulls(table.columns.len()), orrery_core::value::Finder::new(body));
+    row.0.iter_mut().zip(&table.columns).for_each(|(value, column)| mapping::read_into(value, &mut fields, column));
+    row
 }
 
 fn listed<'a>(

@@ -171,24 +171,51 @@ impl Expr {
     /// The value, without a copy if it stands somewhere already.
     #[inline]
     pub fn view<'v>(&'v self, row: &'v [Datum], frame: &'v Frame<'_>) -> Result<Cow<'v, Datum>> {
-        Ok(Cow::Borrowed(match self {
+        match (self.standing(row, frame), self) {
+            (Some(value), _) => Ok(Cow::Borrowed(value)),
+            (None, Expr::Apply(operation, operands)) => operation.apply(operands, row, frame).map(Cow::Owned),
+            (None, _) => unreachable!("any other value stands somewhere"),
+        }
+    }
+
+    /// The value, unless it must be computed.
+    #[inline(always)]
+    pub fn standing<'v>(&'v self, row: &'v [Datum], frame: &'v Frame<'_>) -> Option<&'v Datum> {
+        Some(match self {
             Expr::Constant(value) => value,
             Expr::Slot(slot) => &row[*slot],
             Expr::Argument(at) => &frame.arguments.as_deref().unwrap_or_default()[*at],
             Expr::Parameter(at) => &frame.environment.parameters[*at],
-            Expr::Apply(operation, operands) => return operation.apply(operands, row, frame).map(Cow::Owned),
-        }))
+            Expr::Apply(..) => return None,
+        })
     }
 
     /// Whether every condition is true.
-    #[inline]
+    #[inline(always)]
     pub fn all_hold(conditions: &[Expr], row: &[Datum], frame: &Frame<'_>) -> Result<bool> {
         for condition in conditions {
-            if !condition.view(row, frame)?.is_true() {
+            // Most conditions compare a column with a given value.
+            let holds = if let Expr::Apply(Operation::Compare(comparison), operands) = condition
+                && let [left, right] = &operands[..]
+                && let (Some(left), Some(right)) = (left.standing(row, frame), right.standing(row, frame))
+            {
+                match (left, right) {
+                    (Datum::Int(left), Datum::Int(right)) => comparison.accepts(left.cmp(right)),
+                    _ => !left.is_null() && !right.is_null() && comparison.accepts(left.compare(right)),
+                }
+            } else {
+                condition.is_true(row, frame)?
+            };
+            if !holds {
                 return Ok(false);
             }
         }
         Ok(true)
+    }
+
+    #[inline(never)]
+    fn is_true(&self, row: &[Datum], frame: &Frame<'_>) -> Result<bool> {
+        Ok(self.view(row, frame)?.is_true())
     }
 
     pub fn operands(&self) -> &[Expr] {

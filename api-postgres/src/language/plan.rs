@@ -101,7 +101,7 @@ pub struct Scan {
     pub alias: String,
     /// Each column that is used, and its slot.
     pub slots: Vec<(usize, usize)>,
-    /// How many of those, at the start, the filter reads.
+    /// How many of those, at the start, the filter reads. Both parts are in the order of the columns.
     pub filtered_slots: usize,
     /// For the stored item, if it is to be changed.
     pub item_slot: Option<usize>,

@@ -76,6 +76,7 @@ pub enum Output {
 }
 
 /// A document and the variables that its joins bound.
+#[derive(Clone)]
 pub struct Row {
     pub subject: Output,
     pub variables: Vec<Value>,

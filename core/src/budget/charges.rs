@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::MutexGuard;
 
 use super::{Account, Budget, FROM_FIRST_CHECK, NEVER, Usage};
-use crate::Result;
+use crate::{Item, Result};
 use crate::charge::Work;
 use crate::throughput::{Governor, Operation, Tab};
 
@@ -93,6 +93,14 @@ impl Budget {
             Work::IndexEntriesRead(entries) => _ = self.0.index_entries_read.add(entries as u64),
             _ => {}
         }
+    }
+
+    /// As [`Work::ItemExamined`] for each.
+    pub(crate) fn pay_for_examining(&self, items: &[Item]) {
+        let sizes = items.iter().map(Item::size_bytes);
+        self.pay(Work::Priced { milliunits: sizes.clone().map(|bytes| Work::ItemExamined { bytes }.milliunits()).sum() });
+        self.0.items_examined.add(items.len() as u64);
+        self.0.bytes_examined.add(sizes.sum::<usize>() as u64);
     }
 
     #[inline]

@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 
 use super::candidates::{Candidate, Leg, Source};
+use super::columns::Cached;
 use super::condition::Span;
 use super::stream::Operator;
 use super::{Position, Query};
@@ -29,6 +30,7 @@ pub(super) type Entries = Scan<(usize, Entry)>;
 /// Stored items. In a walk each comes with its leg and its uncut term.
 pub(super) enum Found {
     InOrder(Scan<Item>),
+    Cached(Cached),
     Walked(Scan<(Item, usize, Vec<u8>)>),
 }
 
@@ -109,6 +111,7 @@ impl Operator<Item, Error> for Cursor {
         loop {
             let next = match &mut self.found {
                 Found::InOrder(items) => items.next().transpose()?.map(|item| (item, 0, Vec::new())),
+                Found::Cached(items) => items.next().map(|item| (item, 0, Vec::new())),
                 Found::Walked(items) => items.next().transpose()?,
             };
             let Some((item, leg, term)) = next else { return Ok(None) };
@@ -123,6 +126,21 @@ impl Operator<Item, Error> for Cursor {
                 return Ok(Some(item));
             }
         }
+    }
+
+    fn lend(&mut self) -> Result<&[Item]> {
+        let Cursor { found: Found::Cached(cached), partition: None, hashes: None, keys: None, view, .. } = self else {
+            return Ok(&[]);
+        };
+        if !view.container.expiry.is_off() {
+            return Ok(&[]);
+        }
+        let items = cached.take_plain();
+        if !items.is_empty() {
+            view.budget.check()?;
+            view.budget.pay_for_examining(items);
+        }
+        Ok(items)
     }
 
     fn save(&self, again: bool, position: &mut Position) {

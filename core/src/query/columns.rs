@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use byteview::ByteView;
 
+use super::access::Found;
 use crate::catalog::{Container, ContainerId};
 use crate::engine::{Scan, Stats};
 use crate::item::Draft;
@@ -16,6 +17,9 @@ use crate::value::Writer;
 use crate::{Error, Item, Result, Stamp};
 
 const CHUNK_ITEMS: usize = 256;
+/// So much is lent at a time, since a reader may decode it all, and checks its budget only in between.
+const LENT_ITEMS: usize = 64;
+const LENT_BYTES: usize = 64 << 10;
 /// Catching up costs about as much for one change as reading this many items afresh.
 const CHANGE_COST: u64 = 8;
 
@@ -49,6 +53,37 @@ struct Table {
 struct Chunk {
     items: Vec<Item>,
     size_bytes: usize,
+    /// Whether none of them is hidden or decays.
+    is_plain: bool,
+}
+
+/// The items of a table, from a place on.
+pub(super) struct Cached {
+    table: Arc<Table>,
+    chunk: usize,
+    at: usize,
+}
+
+impl Cached {
+    /// The next few items, unless one of their chunk's may not show as it is stored.
+    pub fn take_plain(&mut self) -> &[Item] {
+        let Some(chunk) = self.table.chunks.get(self.chunk).filter(|chunk| chunk.is_plain) else { return &[] };
+        let most = (LENT_BYTES * chunk.items.len() / chunk.size_bytes).clamp(1, LENT_ITEMS);
+        let taken = self.at..chunk.items.len().min(self.at + most);
+        (self.chunk, self.at) = if taken.end < chunk.items.len() { (self.chunk, taken.end) } else { (self.chunk + 1, 0) };
+        &chunk.items[taken]
+    }
+}
+
+impl Iterator for Cached {
+    type Item = Item;
+
+    #[inline]
+    fn next(&mut self) -> Option<Item> {
+        let (items, at) = (&self.table.chunks.get(self.chunk)?.items, self.at);
+        (self.chunk, self.at) = if at + 1 < items.len() { (self.chunk, at + 1) } else { (self.chunk + 1, 0) };
+        Some(items[at].clone())
+    }
 }
 
 impl Chunk {
@@ -60,7 +95,8 @@ impl Chunk {
             end += item.as_bytes().len();
             item.moved_to(bytes.slice(end - item.as_bytes().len()..end))
         });
-        Arc::new(Chunk { items: moved.collect(), size_bytes: bytes.len() + size_of_val(items) })
+        let is_plain = items.iter().all(|item| !item.is_hidden() && item.decays_at().is_none());
+        Arc::new(Chunk { items: moved.collect(), size_bytes: bytes.len() + size_of_val(items), is_plain })
     }
 }
 
@@ -80,41 +116,35 @@ impl Columns {
     }
 
     /// All of the container's stored items, with these fields at least. `read` gives them whole.
-    pub fn scan(
+    pub(super) fn scan(
         self: &Arc<Self>,
         view: &View,
         stats: &Stats,
         fields: &[String],
         vertices_only: bool,
         read: impl FnOnce() -> Scan<Item>,
-    ) -> Result<Scan<Item>> {
+    ) -> Result<Found> {
         let container = &view.container;
         let name = (container.id, fields_to_keep(container, fields), vertices_only);
         let heads: Vec<_> = container.ranges.iter().map(|range| stats.head(range)).collect();
         let Some(cached) = self.0.get(&name) else {
             self.0.insert(name, None);
-            return Ok(read());
+            return Ok(Found::InOrder(read()));
         };
         let Some(mut table) = cached.filter(|table| table.edition == (container.version, view.generation())) else {
-            return Ok(self.clone().scan_and_keep(view, name, heads, read()));
+            return Ok(Found::InOrder(self.clone().scan_and_keep(view, name, heads, read())));
         };
         if table.heads.iter().zip(&heads).any(|(cached, seen)| cached > seen) {
-            return Ok(read());
+            return Ok(Found::InOrder(read()));
         }
         if table.heads != heads {
             let Some(changes) = changes_since(view, &table.heads, &heads, stats.items / CHANGE_COST)? else {
-                return Ok(self.clone().scan_and_keep(view, name, heads, read()));
+                return Ok(Found::InOrder(self.clone().scan_and_keep(view, name, heads, read())));
             };
             Arc::make_mut(&mut table).apply(changes, &name, heads);
             self.0.insert(name, Some(table.clone()));
         }
-        let (mut chunk, mut at) = (0, 0);
-        Ok(Box::new(std::iter::from_fn(move || {
-            let items = &table.chunks.get(chunk)?.items;
-            let item = items[at].clone();
-            (chunk, at) = if at + 1 < items.len() { (chunk, at + 1) } else { (chunk + 1, 0) };
-            Some(Ok(item))
-        })))
+        Ok(Found::Cached(Cached { table, chunk: 0, at: 0 }))
     }
 
     fn scan_and_keep(self: Arc<Self>, view: &View, name: Name, heads: Vec<u64>, mut items: Scan<Item>) -> Scan<Item> {

@@ -1,5 +1,6 @@
 //! The operators that match rows by key: group and join.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::Stream;
@@ -15,9 +16,19 @@ impl<'a, T: Row + 'a, E: From<Error> + 'a> Stream<'a, T, E> {
     /// sorted on disk and added group by group.
     pub fn group<A: Send + 'a>(
         self,
+        key_of: impl FnMut(&T, &mut Vec<u8>) -> Result<(), E> + Send + 'a,
+        start: impl FnMut(&T) -> Result<A, E> + Send + 'a,
+        mut add: impl FnMut(&mut A, T) -> Result<usize, E> + Send + 'a,
+    ) -> Stream<'a, A, E> {
+        self.group_visited(key_of, start, move |group, row| add(group, row.into_owned()))
+    }
+
+    /// Like [`Stream::group`], for an `add` that seldom needs to own its row.
+    pub fn group_visited<A: Send + 'a>(
+        self,
         mut key_of: impl FnMut(&T, &mut Vec<u8>) -> Result<(), E> + Send + 'a,
         mut start: impl FnMut(&T) -> Result<A, E> + Send + 'a,
-        mut add: impl FnMut(&mut A, T) -> Result<usize, E> + Send + 'a,
+        mut add: impl FnMut(&mut A, Cow<'_, T>) -> Result<usize, E> + Send + 'a,
     ) -> Stream<'a, A, E> {
         self.stack(1, |input, context| {
             let prepare = move |resume: &Resume| {
@@ -25,14 +36,13 @@ impl<'a, T: Row + 'a, E: From<Error> + 'a> Stream<'a, T, E> {
                 let mut groups = foldhash::HashMap::<SortKey, A>::default();
                 let (mut overflow, mut memory, mut key) =
                     (Sorter::new(&budget, usize::MAX), budget.memory(), Vec::new());
-                for row in input {
-                    let row = row?;
+                input.visit_all(|row| {
                     key.clear();
                     key_of(&row, &mut key)?;
                     if let Some(group) = groups.get_mut(key.as_slice()) {
                         memory.grow(add(group, row)?)?;
                     } else if *key < *resume.key {
-                        continue;
+                        return Ok(());
                     } else if memory.used_bytes() > budget.memory_limit_bytes() / 4 {
                         overflow.push(&key, row)?;
                     } else {
@@ -40,7 +50,8 @@ impl<'a, T: Row + 'a, E: From<Error> + 'a> Stream<'a, T, E> {
                         memory.grow(add(&mut group, row)? + 2 * size_of::<(SortKey, A)>() + key.len())?;
                         groups.insert(SortKey::from_slice(&key), group);
                     }
-                }
+                    Ok::<_, E>(())
+                })?;
                 let mut groups: Vec<_> = groups.into_iter().collect();
                 groups.sort_unstable_by(|a, b| a.0.cmp(&b.0));
                 let (mut groups, mut overflow) = (groups.into_iter().peekable(), overflow.finish().peekable());
@@ -53,10 +64,10 @@ impl<'a, T: Row + 'a, E: From<Error> + 'a> Stream<'a, T, E> {
                     }
                     let Some((key, row)) = overflow.next().transpose()? else { return Ok(None) };
                     let (mut group, held_bytes) = (start(&row)?, memory.used_bytes());
-                    memory.grow(add(&mut group, row)?)?;
+                    memory.grow(add(&mut group, Cow::Owned(row))?)?;
                     while let Some(row) = overflow.next_if(|row| row.as_ref().ok().is_none_or(|row| row.0 == key)) {
                         budget.tick()?;
-                        memory.grow(add(&mut group, row?.1)?)?;
+                        memory.grow(add(&mut group, Cow::Owned(row?.1))?)?;
                     }
                     memory.shrink(memory.used_bytes() - held_bytes);
                     Ok(Some((key, group)))

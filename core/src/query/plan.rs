@@ -96,11 +96,10 @@ pub(super) fn select(
                 Some(vertices) => access::one_term(&view, &vertices, key_ranges, reverse),
                 None => access::scan(&view, key_ranges, reverse),
             };
-            let found =
-                Found::InOrder(match query.fields.as_ref().filter(|_| is_whole && columns::can_serve(container)) {
-                    Some(fields) => reader.budget().columns().scan(&view, &stats, fields, query.vertices_only, scan)?,
-                    None => scan(),
-                });
+            let found = match query.fields.as_ref().filter(|_| is_whole && columns::can_serve(container)) {
+                Some(fields) => reader.budget().columns().scan(&view, &stats, fields, query.vertices_only, scan)?,
+                None => Found::InOrder(scan()),
+            };
             finish(view, found, 0, false, if is_narrowed { Access::Range } else { Access::Scan })
         }
         Choice::Collected(candidate, entries) => {

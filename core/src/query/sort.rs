@@ -1,5 +1,6 @@
 //! Sorting by bytes, within a request's memory: only the best rows are kept if that is enough, and the rest spills.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::fs::File;
@@ -19,7 +20,7 @@ use crate::{Budget, Error, Item, Result};
 const MIN_RUN_BYTES: usize = 32 << 10;
 
 /// A row that can be put aside on disk.
-pub trait Row: Send + Sized {
+pub trait Row: Clone + Send {
     /// Roughly the memory that it takes.
     fn size_bytes(&self) -> usize;
 
@@ -147,10 +148,12 @@ impl<T: Row> Sorter<T> {
         }
     }
 
-    pub fn push(&mut self, key: &[u8], row: T) -> Result<()> {
-        if self.cutoff.as_deref().is_some_and(|cutoff| key >= cutoff) {
-            return Ok(());
-        }
+    #[inline]
+    pub fn push(&mut self, key: &[u8], row: Cow<'_, T>) -> Result<()> {
+        if self.cutoff.as_deref().is_some_and(|cutoff| key >= cutoff) { Ok(()) } else { self.keep(key, row.into_owned()) }
+    }
+
+    fn keep(&mut self, key: &[u8], row: T) -> Result<()> {
         let bytes = Self::cost(key, &row);
         // Half of the request's memory is left to the operators around this one.
         let is_full = self.memory.used_bytes() > self.budget.memory_limit_bytes() / 2;
@@ -162,7 +165,7 @@ impl<T: Row> Sorter<T> {
             self.memory.grow(bytes)?;
         }
         self.rows.push((SortKey::from_slice(key), row));
-        if self.rows.len() >= self.wanted.saturating_mul(2).max(64) {
+        if self.rows.len() >= self.wanted.saturating_mul(2).max(16) {
             self.keep_best();
         }
         Ok(())
@@ -318,18 +321,26 @@ impl<'a, T: Row + 'a, E: From<Error> + 'a> Stream<'a, T, E> {
         wanted: Option<usize>,
         mut key_of: impl FnMut(&T, &mut Vec<u8>) -> Result<(), E> + Send + 'a,
     ) -> Stream<'a, T, E> {
+        self.filter_and_sort(wanted, move |row, key| key_of(row, key).map(|()| true))
+    }
+
+    /// Like [`Stream::sort`], of the rows for which `key_of` gives true. It copies only rows that may be wanted.
+    pub fn filter_and_sort(
+        self,
+        wanted: Option<usize>,
+        mut key_of: impl FnMut(&T, &mut Vec<u8>) -> Result<bool, E> + Send + 'a,
+    ) -> Stream<'a, T, E> {
         self.stack(1, |input, context| {
             let prepare = move |start: &Resume| {
                 let wanted = wanted.map_or(usize::MAX, |wanted| wanted.saturating_add(start.ties as usize));
                 let (mut sorter, mut key) = (Sorter::new(input.budget(), wanted), Vec::new());
-                for row in input {
-                    let row = row?;
+                input.visit_all(|row| {
                     key.clear();
-                    key_of(&row, &mut key)?;
-                    if *key >= *start.key {
+                    if key_of(&row, &mut key)? && (start.key.is_empty() || *key >= *start.key) {
                         sorter.push(&key, row)?;
                     }
-                }
+                    Ok::<_, E>(())
+                })?;
                 Ok(Box::new(sorter.finish().map(|row| Ok(row?))) as KeyedRows<'a, T, E>)
             };
             InKeyOrder::new(context, Box::new(prepare))

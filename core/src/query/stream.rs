@@ -1,11 +1,18 @@
 //! Streams of rows, and the operators that pass rows on as they come.
 
+use std::borrow::Cow;
+
 use super::Position;
 use crate::bytes::{put_varint, take_varint};
 use crate::{Budget, Error};
 
 pub(super) trait Operator<T, E>: Send {
     fn next(&mut self) -> Result<Option<T>, E>;
+
+    /// The next few rows, if it has them side by side. With none, [`Operator::next`] goes on.
+    fn lend(&mut self) -> Result<&[T], E> {
+        Ok(&[])
+    }
 
     /// Records how to go on after the last row, or with `again` from that row. Called only once there has been one.
     fn save(&self, again: bool, position: &mut Position);
@@ -72,6 +79,30 @@ impl<T, E> Iterator for Stream<'_, T, E> {
     }
 }
 
+/// Reading without a copy of each row, where the source allows it. A stream that is read so has no continuation.
+impl<T: Clone, E> Stream<'_, T, E> {
+    /// Visits the next row, or the next few. False if there was none.
+    #[inline(always)]
+    pub fn visit_next<F: From<E>>(&mut self, mut visit: impl FnMut(Cow<'_, T>) -> Result<(), F>) -> Result<bool, F> {
+        if !self.ended && self.peeked.is_none() {
+            let lent = self.operator.lend().inspect_err(|_| self.ended = true)?;
+            for row in lent {
+                visit(Cow::Borrowed(row))?;
+            }
+            if !lent.is_empty() {
+                return Ok(true);
+            }
+        }
+        self.next().transpose()?.map_or(Ok(false), |row| visit(Cow::Owned(row)).map(|()| true))
+    }
+
+    #[inline]
+    pub fn visit_all<F: From<E>>(mut self, mut visit: impl FnMut(Cow<'_, T>) -> Result<(), F>) -> Result<(), F> {
+        while self.visit_next(&mut visit)? {}
+        Ok(())
+    }
+}
+
 impl<'a, T: Send + 'a, E: From<Error> + 'a> Stream<'a, T, E> {
     pub(super) fn source(
         budget: &Budget,
@@ -105,7 +136,7 @@ impl<'a, T: Send + 'a, E: From<Error> + 'a> Stream<'a, T, E> {
 
     /// The same rows, with the adapter's error type.
     pub fn errors<F: From<E> + From<Error> + 'a>(self) -> Stream<'a, T, F> {
-        self.stack(0, |input, _| Project { input, project: |row| Ok(Some(row)) })
+        self.stack(0, |input, _| Errors(input))
     }
 
     pub fn filter(self, mut keep: impl FnMut(&T) -> Result<bool, E> + Send + 'a) -> Stream<'a, T, E> {
@@ -115,6 +146,18 @@ impl<'a, T: Send + 'a, E: From<Error> + 'a> Stream<'a, T, E> {
     /// Turns each row into another, or drops it.
     pub fn project<U: Send + 'a>(self, project: impl FnMut(T) -> Result<Option<U>, E> + Send + 'a) -> Stream<'a, U, E> {
         self.stack(0, |input, _| Project { input, project })
+    }
+
+    /// Like [`Stream::project`], into rows that are used again if the reader only visits them. `fill` gets a default
+    /// row or one that it has had before, and tells whether to give it.
+    pub fn refill<U: Default + Send + 'a, F: From<E> + From<Error> + 'a>(
+        self,
+        fill: impl FnMut(&T, &mut U) -> Result<bool, F> + Send + 'a,
+    ) -> Stream<'a, U, F>
+    where
+        T: Clone,
+    {
+        self.stack(0, |input, _| Refill { input, fill, spare: U::default(), lent: Vec::new() })
     }
 
     /// Turns each row into any number of rows.
@@ -230,6 +273,61 @@ impl<T: Send, U, E, F: From<E>, P: FnMut(T) -> Result<Option<U>, F> + Send> Oper
             }
         }
         Ok(None)
+    }
+
+    fn save(&self, again: bool, position: &mut Position) {
+        self.input.operator.save(again, position);
+    }
+}
+
+struct Errors<'a, T, E>(Stream<'a, T, E>);
+
+impl<T: Send, E, F: From<E>> Operator<T, F> for Errors<'_, T, E> {
+    #[inline]
+    fn next(&mut self) -> Result<Option<T>, F> {
+        Ok(self.0.next().transpose()?)
+    }
+
+    fn lend(&mut self) -> Result<&[T], F> {
+        Ok(if self.0.ended || self.0.peeked.is_some() { &[] } else { self.0.operator.lend()? })
+    }
+
+    fn save(&self, again: bool, position: &mut Position) {
+        self.0.operator.save(again, position);
+    }
+}
+
+struct Refill<'a, T, E, U, P> {
+    input: Stream<'a, T, E>,
+    fill: P,
+    spare: U,
+    lent: Vec<U>,
+}
+
+impl<T: Clone + Send, U: Default + Send, E, F: From<E>, P> Operator<U, F> for Refill<'_, T, E, U, P>
+where
+    P: FnMut(&T, &mut U) -> Result<bool, F> + Send,
+{
+    fn next(&mut self) -> Result<Option<U>, F> {
+        while let Some(row) = self.input.next().transpose()? {
+            if (self.fill)(&row, &mut self.spare)? {
+                return Ok(Some(std::mem::take(&mut self.spare)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn lend(&mut self) -> Result<&[U], F> {
+        let (Refill { input, fill, lent, .. }, mut filled) = (self, 0);
+        while filled == 0
+            && input.visit_next(|row| {
+                if filled == lent.len() {
+                    lent.push(U::default());
+                }
+                fill(&row, &mut lent[filled]).map(|is_given| filled += usize::from(is_given))
+            })?
+        {}
+        Ok(&lent[..filled])
     }
 
     fn save(&self, again: bool, position: &mut Position) {

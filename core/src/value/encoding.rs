@@ -239,16 +239,55 @@ pub(super) fn take_raw_field<'a>(bytes: &mut &'a [u8]) -> (RawText<'a>, RawValue
     (name, RawValue::Text(RawText(take_sized(bytes).expect(MALFORMED))))
 }
 
-pub(super) fn find_field<'a>(mut fields: &'a [u8], name: &str) -> Option<ValueRef<'a>> {
-    while !fields.is_empty() {
+pub(super) fn find_field<'a>(fields: &'a [u8], name: &str) -> Option<ValueRef<'a>> {
+    seek(fields, 0, name).map(|mut rest| take_value(&mut rest))
+}
+
+/// What follows the name, if a field has it before the last `unsearched_bytes`.
+#[inline(always)]
+fn seek<'a>(mut fields: &'a [u8], unsearched_bytes: usize, name: &str) -> Option<&'a [u8]> {
+    while fields.len() > unsearched_bytes {
         let field = take_sized(&mut fields).expect(MALFORMED);
-        // Names are short and mostly differ at their end, so this saves most calls to `memcmp`.
-        if field.len() == name.len() && field.last() == name.as_bytes().last() && field == name.as_bytes() {
-            return Some(take_value(&mut fields));
+        // Names are short and mostly differ at their end, so this is quicker than a call to `memcmp`.
+        if field.len() == name.len() && field.iter().zip(name.as_bytes()).rev().all(|(a, b)| a == b) {
+            return Some(fields);
         }
         skip(&mut fields).expect(MALFORMED);
     }
     None
+}
+
+/// Finds several fields of a record whose names are distinct: in one pass, if they are asked for in their order.
+pub struct Finder<'a> {
+    pub record: RecordRef<'a>,
+    /// The fields after the last that was found.
+    rest: &'a [u8],
+}
+
+impl<'a> Finder<'a> {
+    #[inline]
+    pub fn new(record: RecordRef<'a>) -> Finder<'a> {
+        Finder { record, rest: if let Backing::Encoded(fields) = record.0 { fields } else { &[] } }
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, name: &str) -> Option<ValueRef<'a>> {
+        let Backing::Encoded(fields) = self.record.0 else { return self.record.get(name) };
+        self.rest = seek(self.rest, 0, name).or_else(|| seek(fields, self.rest.len(), name))?;
+        // The commonest numbers are read here, so that the caller's match on them joins this one.
+        let mut payload = self.rest.get(1..).expect(MALFORMED);
+        let value = match self.rest[0] {
+            I32 => ValueRef::I32(i32::from_le_bytes(take_array(&mut payload).expect(MALFORMED))),
+            I64 => ValueRef::I64(i64::from_le_bytes(take_array(&mut payload).expect(MALFORMED))),
+            F64 => ValueRef::F64(f64::from_le_bytes(take_array(&mut payload).expect(MALFORMED))),
+            _ => {
+                payload = self.rest;
+                take_value(&mut payload)
+            }
+        };
+        self.rest = payload;
+        Some(value)
+    }
 }
 
 #[inline]

@@ -18,7 +18,7 @@ mod view;
 pub use bigdecimal::BigDecimal;
 pub use bigdecimal::num_bigint::BigInt;
 pub use decimal128::Decimal128;
-pub use encoding::{Encoded, Open, Writer};
+pub use encoding::{Encoded, Finder, Open, Writer};
 pub(crate) use encoding::{is_well_formed, nests_deeper_than};
 pub use instant::Instant;
 pub use number::compare_numbers;

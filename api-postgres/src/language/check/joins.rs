@@ -150,7 +150,7 @@ impl Joiner<'_> {
                     (table.clone(), relation.alias.clone(), Default::default());
                 let is_filtered =
                     |slot: usize| conditions.iter().any(|it| it.any(&mut |part| *part == Expr::Slot(slot)));
-                slots.sort_by_cached_key(|(_, slot)| !is_filtered(*slot));
+                slots.sort_by_cached_key(|(column, slot)| (!is_filtered(*slot), *column));
                 let filtered_slots = slots.partition_point(|(_, slot)| is_filtered(*slot));
                 let mut scan = Scan {
                     filtered_slots,

@@ -28,7 +28,7 @@ pub struct State {
 
 impl Invocation {
     /// Returns by how many bytes the state grew.
-    #[inline]
+    #[inline(always)]
     pub fn step(&self, state: &mut State, arguments: &[Datum], environment: &Environment<'_>) -> Result<usize> {
         let Body::Aggregate(step, _) = self.function.body else { unreachable!("it was checked to be an aggregate") };
         if self.skips(&arguments[..arguments.len().min(1)]) {
@@ -143,6 +143,17 @@ fn greatest(state: &mut State, call: &Call<'_>) -> Result<()> {
 fn add(state: &mut State, call: &Call<'_>) -> Result<()> {
     match (&mut state.value, &call[0]) {
         (_, Datum::Int(value)) => state.whole += i128::from(*value),
+        (Datum::Float(sum), Datum::Float(value)) if matches!(call.result, Float8) && (*sum + value).is_finite() => {
+            *sum += value
+        }
+        _ => return add_with_care(state, call),
+    }
+    Ok(())
+}
+
+#[inline(never)]
+fn add_with_care(state: &mut State, call: &Call<'_>) -> Result<()> {
+    match (&mut state.value, &call[0]) {
         (Datum::Numeric(sum), value) => **sum = sum.add(value.numeric())?,
         (Datum::Interval(sum), value) => *sum = sum.add(value.interval())?,
         (Datum::Float(sum), Datum::Float(value))
