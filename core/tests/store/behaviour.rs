@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use crate::random::FieldCount;
 use crate::remote::{Gateway, Server};
 
-fn open(folder: &TempDir) -> Result<Store, OpenError> {
+pub fn open(folder: &TempDir) -> Result<Store, OpenError> {
     Store::open(StoreOptions {
         path: folder.path().into(),
         durability: Durability::Sync,
@@ -23,7 +23,7 @@ fn open(folder: &TempDir) -> Result<Store, OpenError> {
     })
 }
 
-async fn create(store: &Store, container: Container) -> Arc<Container> {
+pub async fn create(store: &Store, container: Container) -> Arc<Container> {
     store
         .alter(&store.budget(), |catalog| {
             catalog.ensure_database("d").and_then(|_| catalog.create_container("d", container.clone()))
@@ -32,14 +32,14 @@ async fn create(store: &Store, container: Container) -> Arc<Container> {
         .unwrap()
 }
 
-async fn fresh(define: impl FnOnce(&mut Container)) -> (Store, Arc<Container>, TempDir) {
+pub async fn fresh(define: impl FnOnce(&mut Container)) -> (Store, Arc<Container>, TempDir) {
     let folder = TempDir::new().unwrap();
     let (store, mut container) = (open(&folder).unwrap(), Container::new("c", Vec::new()));
     define(&mut container);
     (store.clone(), create(&store, container).await, folder)
 }
 
-async fn put_all(store: &Store, container: &Container, bodies: impl Iterator<Item = Record>) -> Result<()> {
+pub async fn put_all(store: &Store, container: &Container, bodies: impl Iterator<Item = Record>) -> Result<()> {
     let bodies: Vec<_> = bodies.collect();
     store
         .transact(&store.budget(), |transaction| {
