@@ -36,3 +36,23 @@ def test_generated_statements(db, oracle):
         statements = [generator.statement() for _ in range(count // 2)]
         found += differences(db, oracle, [f"SET TIME ZONE '{zone}'", *statements])
     assert not found, f"{len(found)} differ:\n" + "\n".join(sorted(found, key=len)[:20])
+
+
+def test_scans_that_are_served_from_memory(db, oracle):
+    """The third scan for the same columns is, and it fills the same few rows again and again."""
+    scans = [
+        "SELECT count(*), sum(cost), avg(id), max(note) FROM t WHERE kind >= 3",
+        "SELECT note, count(*), sum(cost) FROM t WHERE cost < 300 GROUP BY note",
+        "SELECT id, note FROM t WHERE kind <> 1 ORDER BY cost DESC, id LIMIT 20",
+        "SELECT id, note FROM t WHERE kind <> 1 ORDER BY note || kind, id LIMIT 20",
+        "SELECT note, cost, id FROM t WHERE note > 'x'",
+        "SELECT DISTINCT kind, note FROM t",
+    ]
+    writes = [
+        "CREATE TABLE t (id int PRIMARY KEY, kind int, cost float8, note text)",
+        """INSERT INTO t SELECT n, nullif(n % 7, 5), nullif(n * 37 % 500, 111) / 2.0, repeat('x', nullif(n % 6, 4) * 9)
+           FROM generate_series(1, 600) n""",
+        "UPDATE t SET cost = NULL, note = 'y' WHERE id % 50 = 0",
+        "DELETE FROM t WHERE id % 64 = 0",
+    ]
+    assert not differences(db, oracle, [writes[0]] + [step for write in writes[1:] for step in [write, *scans * 3]])

@@ -429,11 +429,19 @@ fn check(reader: &Reader, container: &Container, model: &Model, random: &mut Ran
         check_query(reader, container, model, random)?;
     }
     let query = Query { fields: Some(vec!["u".into()]), vertices_only: random.one_in(2), ..Query::default() };
-    let columns = reader.query(container, &query, &Position::default())?.items;
-    let columns = columns.project(|item| Ok(Some((item.number(), item.body().get("u").map(Value::from)))));
+    let shown = |item: &Item| (item.number(), item.body().get("u").map(Value::from));
+    let (items, mut columns) = (reader.query(container, &query, &Position::default())?.items, Vec::new());
+    if random.one_in(2) {
+        columns = items.map(|item| Ok(shown(&item?))).collect::<Result<_>>()?;
+    } else {
+        items.visit_all(|item| {
+            columns.push(shown(&item));
+            Ok::<_, Error>(())
+        })?;
+    }
     let expected = model.in_order().into_iter().filter(|item| !query.vertices_only || model.ends(&item.body).is_none());
     let expected = expected.map(|item| (item.number, item.body.get("u").cloned()));
-    assert_eq!(columns.collect::<Result<Vec<_>>>()?, expected.collect::<Vec<_>>());
+    assert_eq!(columns, expected.collect::<Vec<_>>());
 
     let wanted = random.key();
     let Some(vertex) = model.items.get(&wanted).filter(|_| model.is_graph) else { return Ok(()) };
