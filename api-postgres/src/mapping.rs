@@ -9,7 +9,7 @@ use crate::catalog::{Column, Form, Layout, Table};
 use crate::error::{Field, Result, error, require};
 use crate::types::cast::{self, Coercion};
 use crate::types::numeric::Numeric;
-use crate::types::{Datum, Type, json, temporal};
+use crate::types::{Datum, Modifier, Type, json, temporal};
 
 /// A document names its fields as the NoSQL API does, and has no system properties.
 pub const DOCUMENT_NAMING: Naming = Naming { id: "id", reserved: &[] };
@@ -21,6 +21,11 @@ const FURTHEST_MILLIS: i64 = i64::MAX / 20_000;
 #[inline]
 pub fn read(body: RecordRef<'_>, column: &Column) -> Datum {
     match &column.form {
+        // It is stored without its spaces, so that keys and indexes compare it rightly.
+        Form::Typed if let (Type::Bpchar, Modifier::Characters(length)) = (column.of, column.modifier) => {
+            let padded = |text: &str| Datum::Padded(text.into(), length.saturating_sub(text.chars().count() as u32));
+            body.get(&column.name).and_then(ValueRef::as_str).map(padded).into()
+        }
         Form::Typed => body.get(&column.name).map_or(Datum::Null, |value| read_typed(value, column.of)),
         Form::Json => body.get(&column.name).map(|value| json::from_stored(value).encode()).into(),
         Form::Text(path) => {
@@ -41,7 +46,7 @@ pub fn read(body: RecordRef<'_>, column: &Column) -> Datum {
 /// Like [`read`], for several columns in their order, and into a value that is most often of the same kind.
 #[inline(always)]
 pub fn read_into(target: &mut Datum, fields: &mut Finder<'_>, column: &Column) {
-    if !matches!(column.form, Form::Typed) || matches!(column.of, Type::Jsonb) {
+    if !matches!(column.form, Form::Typed) || matches!(column.of, Type::Jsonb | Type::Bpchar) {
         return target.set(read(fields.record, column));
     }
     match (fields.get(&column.name), target) {
@@ -49,7 +54,9 @@ pub fn read_into(target: &mut Datum, fields: &mut Finder<'_>, column: &Column) {
         (Some(ValueRef::I64(value)), Datum::Int(old)) => *old = value,
         (Some(ValueRef::F64(value)), Datum::Float(old)) => *old = value,
         // No budget counts what a text has to spare.
-        (Some(ValueRef::String(text)), Datum::Text(old)) if old.is_heap_allocated() && old.capacity() <= REUSED_BYTES => {
+        (Some(ValueRef::String(text)), Datum::Text(old))
+            if old.is_heap_allocated() && old.capacity() <= REUSED_BYTES =>
+        {
             old.clear();
             old.push_str(text);
         }
@@ -93,7 +100,7 @@ pub fn stored(value: &Datum, of: Type) -> ValueCow<'_> {
             ValueRef::Instant(Instant::from_ticks(micros * TICKS_PER_MICRO))
         }
         (Datum::Int(value), _) => ValueRef::I64(*value),
-        (Datum::Text(text), _) => ValueRef::String(text),
+        (Datum::Text(text) | Datum::Padded(text, _), _) => ValueRef::String(text),
         (Datum::Bool(value), _) => ValueRef::Bool(*value),
         (Datum::Float(value), Type::Float4) => ValueRef::F32(*value as f32),
         (Datum::Float(value), _) => ValueRef::F64(*value),
@@ -125,6 +132,7 @@ pub fn fit(value: ValueRef<'_>, column: &Column) -> std::result::Result<Option<V
             value.as_str().and_then(Instant::parse).map(|time| read_typed(ValueRef::Instant(time), column.of))
         }
         (_, ValueRef::String(text)) if text.contains('\0') => None,
+        (Type::Bpchar, _) => ColumnType::Text.coerce(value).and_then(|text| text.view().as_str().map(Datum::padded)),
         (of, _) => {
             let core_type = match of {
                 Type::Bool => ColumnType::Bool,
@@ -163,7 +171,12 @@ pub fn body(table: &Table, row: &[Datum], old: Option<&Item>, clock: &Clock) -> 
 
 fn table_body(table: &Table, row: &[Datum], old: Option<&Item>, clock: &Clock) -> Encoded {
     let value = |column: usize| stored(&row[column], table.columns[column].of);
-    let mut body = Writer::with_capacity(256);
+    let guess = |(column, value): (&Column, &Datum)| match value {
+        Datum::Text(text) => column.name.len() + text.len(),
+        Datum::Json(value) => column.name.len() + value.as_bytes().len(),
+        _ => column.name.len(),
+    };
+    let mut body = Writer::with_capacity(64 + 12 * row.len() + table.columns.iter().zip(row).map(guess).sum::<usize>());
     let record = body.begin_record();
     body.name(ID);
     match table.id_columns[..] {

@@ -290,3 +290,52 @@ COPY tree TO STDOUT (FORMAT csv, HEADER maybe)
 COPY tree TO STDOUT (FORMAT excel)
 COPY tree TO STDOUT (SEPARATOR ';')
 COPY tree TO STDOUT CSV DELIMITER
+
+-- character(n)
+CREATE TABLE codes (code char(4) PRIMARY KEY, flag character DEFAULT 'y', wide char(6) DEFAULT 'ab' UNIQUE, loose varchar(6), free text) WITH (fillfactor = 90)
+CREATE TABLE overfull (id int) WITH (fillfactor = 101)
+CREATE TABLE narrow (code char(0))
+INSERT INTO codes (code, loose, free) VALUES ('a', 'a ', 'a ')
+INSERT INTO codes VALUES ('b  ', '', 'é', 'b', 'b'), ('abcd   ', NULL, NULL, 'x', 'x'), (12, true::text::char, E'a\t', NULL, NULL), ('', ' ', ' a', '', ' ')
+INSERT INTO codes VALUES ('a ', 'n', 'other')
+INSERT INTO codes VALUES ('c', 'n', 'ab ')
+INSERT INTO codes VALUES ('abcde')
+INSERT INTO codes VALUES ('a  ', 'n', 'z') ON CONFLICT (code) DO UPDATE SET flag = excluded.flag RETURNING *
+SELECT * FROM codes ORDER BY code
+SELECT wide FROM codes ORDER BY wide DESC LIMIT 4
+SELECT code FROM codes WHERE code = 'a  '
+SELECT code FROM codes WHERE code IN ('a ', 'b', 'zz') AND wide >= 'ab  '
+SELECT code FROM codes WHERE code = ANY (ARRAY['a ', 'b'])
+SELECT code, code = loose, code = free, loose = code, code < 'a ', code BETWEEN 'a' AND 'b ', code IS DISTINCT FROM 'b ' FROM codes
+SELECT code, length(code), octet_length(wide), code || '|', '|' || code, code || 1, upper(code), concat(code, '|'), format('%s|', code) FROM codes
+SELECT code, code LIKE 'a', code LIKE 'a___', code ILIKE 'A%', code ~ 'a$', code !~* 'A +$', free LIKE code FROM codes
+SELECT code::text, code::varchar, code::char(2), code::char(6), code::char, code::bpchar, code::name, to_jsonb(code), jsonb_build_object(code, wide) FROM codes
+SELECT min(code), max(wide), count(DISTINCT flag), string_agg(code, ',' ORDER BY code), array_agg(code ORDER BY code) FROM codes
+SELECT coalesce(wide, code), coalesce(code, free), coalesce(free, code), nullif(code, 'a'), greatest(code, 'b'), CASE code WHEN 'a ' THEN code ELSE 'no ' END FROM codes
+SELECT flag, count(*) FROM codes GROUP BY flag
+SELECT count(*) FROM (SELECT code FROM codes UNION SELECT code::char(8) FROM codes) once
+SELECT a.code, b.code FROM codes a JOIN codes b ON a.code = b.loose
+SELECT code FROM codes WHERE code IN (SELECT loose FROM codes)
+SELECT 'abc'::char, char 'abc', 'ab '::char(2), 'a  b'::char(3), 12::char(4)::int, true::char(5), 'a'::char(3) = 'a'::char(5), pg_typeof('a'::char)
+UPDATE codes SET wide = code, loose = code, free = wide WHERE code = 'b' RETURNING *
+ALTER TABLE codes ADD COLUMN more char(3) DEFAULT 'xy'
+SELECT code, more FROM codes WHERE wide = 'b'
+SELECT column_name::text, data_type::text, character_maximum_length::int, column_default::text FROM information_schema.columns WHERE table_name = 'codes'
+SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = 'codes'::regclass AND attnum > 0
+TRUNCATE codes, codes RESTART IDENTITY
+SELECT count(*) FROM codes WHERE wide = 'b'
+
+-- Names that are keywords in other dialects, or in other places
+WITH top AS (SELECT 1 AS top, 2 AS interval, 3 AS trim, 4 AS cube) SELECT top, top.top, interval, trim FROM top WHERE interval = 2 GROUP BY top, interval, trim, cube
+SELECT 1 member, 2 sort, 3 view, 4 match, settings.a, output.a FROM (SELECT 1 a) settings JOIN (SELECT 2 a) output ON true
+SELECT semi.a, global.a, partition.a FROM (SELECT 1 a) semi JOIN (SELECT 2 a) global ON true JOIN (SELECT 3 a) partition ON true
+SELECT '1 day'::interval, CAST('2 days' AS interval), interval '3 days', '{1 day}'::interval[], div(7, 2), format('%s', 1)
+
+-- Mistakes stay mistakes
+SELECT 1 = = 1
+SELECT 1 +
+SELECT 2 * / 3
+SELECT 'a' || 'b' FORM codes c
+SELECT TOP 1 code FROM codes
+INSERT INTO codes VALUES ('a') ON CONFLICT (code) DO NOTHIN
+CREATE TABLE mistaken (id int,, name text)

@@ -1,17 +1,20 @@
-"""Libraries that ask the catalog much more than psycopg does."""
+"""Libraries and tools that ask the catalog much more than psycopg does."""
 
 import asyncio
 import decimal
+import subprocess
 import uuid
 
 import asyncpg
 import sqlalchemy
 
-from .clients import connect
+from harness.postgres import program
+
+from .clients import connect, rows
 
 TABLE = """
 CREATE TABLE t (id serial, part int, name varchar(30) NOT NULL UNIQUE, born timestamptz DEFAULT now(),
-    cost numeric(8, 2), more jsonb, PRIMARY KEY (part, id));
+    cost numeric(8, 2), more jsonb, country char(2) DEFAULT 'x', PRIMARY KEY (part, id));
 CREATE INDEX ON t (born DESC, cost)
 """
 
@@ -40,3 +43,17 @@ def test_asyncpg_sends_and_reads_arrays(server):
             await connection.close()
 
     assert tuple(asyncio.run(echo())) == (*arrays, True)
+
+
+def test_pgbench_fills_its_tables_and_keeps_their_balance(url, db):
+    def pgbench(*flags):
+        done = subprocess.run([program("pgbench"), *flags, url], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+
+    pgbench("--initialize")
+    pgbench("--transactions=20", "--protocol=prepared", "--random-seed=1")
+    assert rows(db, "SELECT count(*) FROM pgbench_accounts") == [(100_000,)]
+    assert rows(db, "SELECT filler FROM pgbench_accounts WHERE aid = 1") == [(" " * 84,)]
+    assert rows(db, "SELECT count(*), sum(delta) FROM pgbench_history") == rows(
+        db, "SELECT 20, sum(tbalance) FROM pgbench_tellers"
+    )

@@ -87,6 +87,18 @@ def test_returning_gives_the_document_as_stored(db, api):
     assert moved == [({"id": "ann", "pk": "new"},)]
 
 
+def test_truncating_a_small_table_does_not_end_its_feed(db, people, api):
+    container = api("sql").container(people)
+    db.execute(f"INSERT INTO {people.name} (key) VALUES ('ann'), ('bob')")
+    assert len(list(container.query_items_change_feed(start_time="Beginning"))) == 2
+    position, identity = container.client_connection.last_response_headers["etag"], container.read()["_rid"]
+    db.execute(f"TRUNCATE {people.name}")
+    db.execute(f"INSERT INTO {people.name} (key) VALUES ('cy')")
+    assert [item["id"] for item in container.query_items_change_feed(continuation=position)] == ["cy"]
+    assert container.read()["_rid"] == identity
+    assert db.execute(f"SELECT key FROM {people.name}").fetchall() == [("cy",)]
+
+
 def test_a_rewritten_table_keeps_its_scripts(db, people, api):
     api("sql").container(people).scripts.create_user_defined_function({"id": "one", "body": "function () { return 1 }"})
     db.execute(f"ALTER TABLE {people.name} ADD COLUMN height int; TRUNCATE {people.name}")

@@ -75,7 +75,7 @@ fn constraint(environment: &Environment<'_>, table: &Table, index: &TableIndex, 
 fn column(database: &str, table: &Table, at: usize, column: &Column) -> Row {
     let Column { name, of, modifier, is_required, .. } = column;
     let yes = |holds: bool| if holds { "YES" } else { "NO" };
-    let length = (*of == Type::Varchar && modifier.packed() > 0).then(|| modifier.packed() - 4);
+    let length = (matches!(of, Type::Varchar | Type::Bpchar) && modifier.packed() > 0).then(|| modifier.packed() - 4);
     let (precision, radix, scale) = match (*of, *modifier) {
         // PostgreSQL shows a negative scale as it is packed.
         (_, Modifier::Digits { precision, scale }) => {

@@ -328,7 +328,7 @@ fn databases(environment: &Environment<'_>) -> Result<Vec<Row>> {
 }
 
 fn collation(of: Type) -> i64 {
-    if matches!(of, Type::Text | Type::Varchar) { DEFAULT_COLLATION } else { 0 }
+    if matches!(of, Type::Text | Type::Varchar | Type::Bpchar) { DEFAULT_COLLATION } else { 0 }
 }
 
 fn types(_: &Environment<'_>) -> Result<Vec<Row>> {

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use orrery_core::index::{IndexKind, Uniqueness};
+use orrery_core::query::{Position, Query};
 use orrery_core::value::Path;
-use orrery_core::{Budget, Container, Item};
+use orrery_core::{Budget, Container, Item, Transaction};
 
 use super::{Request, Session};
 use crate::catalog::definition::{Definition, Key, Placement};
@@ -23,6 +24,9 @@ use crate::wire::response::Tag;
 
 const MAX_COLUMNS: usize = 1600;
 const MAX_KEY_COLUMNS: usize = 32;
+/// TRUNCATE deletes so much row by row.
+const MAX_TRUNCATED_ROWS: u64 = 10_000;
+const MAX_TRUNCATED_BYTES: u64 = 16 << 20;
 
 /// A table's next definition.
 struct Draft {
@@ -249,6 +253,8 @@ impl Session {
                     }
                 }
             }
+            Define::Truncate { names, restarts_sequences }
+                if self.truncate_in_place(names, *restarts_sequences, budget).await? => {}
             Define::Truncate { names, restarts_sequences } => {
                 for name in names {
                     let table = self.schema().table(name)?;
@@ -286,6 +292,39 @@ impl Session {
             }
         }
         Ok(Tag(tag, None))
+    }
+
+    /// Outside a block, deletes the rows of small tables, so that their feeds and their history go on. False if the
+    /// tables must be replaced instead.
+    async fn truncate_in_place(&self, names: &[String], restarts_sequences: bool, budget: &Budget) -> Result<bool> {
+        let tables = names.iter().map(|name| self.schema.table(name)).collect::<Result<Vec<_>>>()?;
+        let restarts = |table: &Table| restarts_sequences && table.columns.iter().any(|it| it.sequence.is_some());
+        if self.block.is_some() || tables.iter().any(|table| !table.is_native() || restarts(table)) {
+            return Ok(false);
+        }
+        let delete_all = |transaction: &mut Transaction| {
+            transaction.ignore_read_conflicts();
+            let (mut rows, mut bytes) = (0, 0);
+            for table in &tables {
+                let stats = transaction.stats(&table.container)?;
+                (rows, bytes) = (rows + stats.items, bytes + stats.bytes);
+            }
+            if rows > MAX_TRUNCATED_ROWS || bytes > MAX_TRUNCATED_BYTES {
+                return Ok(false);
+            }
+            for Table { container, .. } in tables.iter().map(Arc::as_ref) {
+                let items = transaction.query(container, &Query::default(), &Position::default())?.items;
+                for key in items.map(|item| item.map(|item| item.key())).collect::<orrery_core::Result<Vec<_>>>()? {
+                    transaction.delete(container, &key)?;
+                }
+            }
+            Ok(true)
+        };
+        match self.store().transact(budget, delete_all).await {
+            // A replacement needs no memory, and does not mind other writers.
+            Err(orrery_core::Error::OutOfMemory | orrery_core::Error::Conflict) => Ok(false),
+            outcome => Ok(outcome?),
+        }
     }
 
     async fn drop_index(&mut self, table: &Arc<Table>, name: &str, budget: &Budget) -> Result<()> {

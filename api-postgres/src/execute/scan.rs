@@ -37,7 +37,10 @@ pub fn open<'a>(scan: &'a Scan, frame: &Frame<'a>, outer: &[Datum], wanted: Opti
     }
     let own = frame.clone();
     if let Some(items) = hashed(scan, &known, frame.environment)? {
-        return Ok((stream(frame, items.into_iter().filter_map(move |item| row_of(scan, &item, &own).transpose()))?, false));
+        return Ok((
+            stream(frame, items.into_iter().filter_map(move |item| row_of(scan, &item, &own).transpose()))?,
+            false,
+        ));
     }
     let (query, is_in_key_order) = query(scan, &known, wanted, frame.environment)?;
     let selection = reader.query(container, &query, &Position::default())?;

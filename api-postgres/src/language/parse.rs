@@ -82,7 +82,11 @@ fn with_stack<T: Send>(depth: usize, work: impl FnOnce() -> Result<T> + Send) ->
 
 fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     let tokens = Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location();
-    let mut tokens = tokens.map_err(|error| syntax_error(error.into()))?;
+    let mut tokens =
+        tokens.map_err(|error| match error.message.strip_prefix("Expected a valid binary operator after ") {
+            Some(operator) => not_supported(&format!("the operator {}", operator.trim_matches('\''))),
+            None => syntax_error(error.into()),
+        })?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     require!(tokens.len() <= MAX_TOKENS, PROGRAM_LIMIT, "a statement may have {MAX_TOKENS} tokens at most; use COPY");
     Ok(tokens)
@@ -172,9 +176,9 @@ fn all_statements(mut parser: Parser<'_>, depth: usize, copy_options: Vec<CopyOp
             _ => parser.expected_ref("end of statement", parser.peek_token_ref()),
         });
         let statement = statement.map_err(|error| {
-            let tokens = (start..).map(|at| &parser.token_at(at).token);
-            let own = tokens.take_while(|token| !matches!(token, Token::EOF | Token::SemiColon));
-            spelling::other_form(own).unwrap_or_else(|| syntax_error(error))
+            let tokens = (start..).map(|at| parser.token_at(at));
+            let own: Vec<_> = tokens.take_while(|next| !matches!(next.token, Token::EOF | Token::SemiColon)).collect();
+            spelling::other_form(&own, &error.to_string()).unwrap_or_else(|| syntax_error(error))
         })?;
         let own_options = matches!(statement, Statement::Copy { .. }).then(|| copy_options.next()).flatten();
         statements.push(Parsed { statement, depth, copy_options: own_options.unwrap_or_default() });
@@ -252,6 +256,13 @@ pub fn built_in(object: &ObjectName) -> Result<String> {
     }
 }
 
+fn characters(length: &CharacterLength, of: &str) -> Result<Modifier> {
+    let CharacterLength::IntegerLength { length: length @ 1..=10_485_760, unit: None } = *length else {
+        bail!(INVALID_PARAMETER, "length for type {of} must be between 1 and 10485760")
+    };
+    Ok(Modifier::Characters(length as u32))
+}
+
 pub fn data_type(written: &DataType) -> Result<(Type, Modifier)> {
     use DataType as Sql;
     let of = match written {
@@ -284,13 +295,14 @@ pub fn data_type(written: &DataType) -> Result<(Type, Modifier)> {
             );
             return Ok((Type::Numeric, Modifier::Digits { precision: precision as u16, scale: scale as i16 }));
         }
-        Sql::Varchar(length) | Sql::CharacterVarying(length) | Sql::CharVarying(length) => match *length {
-            None => Type::Varchar,
-            Some(CharacterLength::IntegerLength { length: length @ 1..=10_485_760, unit: None }) => {
-                return Ok((Type::Varchar, Modifier::Characters(length as u32)));
-            }
-            _ => bail!(INVALID_PARAMETER, "length for type varchar must be between 1 and 10485760"),
-        },
+        Sql::Varchar(None) | Sql::CharacterVarying(None) | Sql::CharVarying(None) => Type::Varchar,
+        Sql::Varchar(Some(length)) | Sql::CharacterVarying(Some(length)) | Sql::CharVarying(Some(length)) => {
+            return Ok((Type::Varchar, characters(length, "varchar")?));
+        }
+        Sql::Char(None) | Sql::Character(None) => return Ok((Type::Bpchar, Modifier::Characters(1))),
+        Sql::Char(Some(length)) | Sql::Character(Some(length)) => {
+            return Ok((Type::Bpchar, characters(length, "char")?));
+        }
         Sql::Timestamp(decimals, zone) => {
             let has_zone = matches!(zone, TimezoneInfo::WithTimeZone | TimezoneInfo::Tz);
             let modifier = decimals.map_or(Modifier::None, |decimals| Modifier::SecondDecimals(decimals.min(6) as u8));

@@ -31,9 +31,8 @@ pub fn coercion(from: Type, to: Type) -> Option<Coercion> {
         (Type::Array(from), Type::Array(to)) => coercion(*from, *to),
         (Type::Int2Vector, Type::Array(to)) => coercion(Type::Int2, *to),
         (Type::Json, Type::Jsonb) => Some(Coercion::Assignment),
-        (Type::Text | Type::Varchar, Type::Char) | (Type::Name | Type::Char, Type::Varchar) => {
-            Some(Coercion::Assignment)
-        }
+        (Type::Text | Type::Varchar | Type::Bpchar, Type::Char)
+        | (Type::Name | Type::Char, Type::Varchar | Type::Bpchar) => Some(Coercion::Assignment),
         (Type::Text | Type::Varchar, Type::Regclass) => Some(Coercion::Implicit),
         _ if from.is_string() && to.is_string() => Some(Coercion::Implicit),
         _ if (from.is_integer() || from.is_oid()) && to.is_oid() => Some(Coercion::Implicit),
@@ -54,7 +53,7 @@ pub fn keeps_values(from: Type, to: Type) -> bool {
     match (from, to) {
         (Type::Array(from), Type::Array(to)) => keeps_values(*from, *to),
         (Type::Int2 | Type::Int4, Type::Int4 | Type::Int8) | (Type::Float4, Type::Float8) => true,
-        (_, Type::Text | Type::Varchar) => from.is_string(),
+        (_, Type::Text | Type::Varchar) => from.is_string() && from != Type::Bpchar,
         _ => from == to || from.is_oid() && to.is_oid(),
     }
 }
@@ -101,8 +100,10 @@ pub fn apply(value: Datum, from: Type, to: Type, environment: &Environment<'_>) 
             Datum::Array(elements.collect::<Result<_>>()?)
         }
         (value, Type::Int2Vector, Type::Array(_)) => apply(value, Type::Array(&Type::Int2), to, environment)?,
-        (Datum::Text(text), _, _) => text::parse(&text, to, environment)?,
-        (Datum::Bool(value), _, _) if to.is_string() => if value { "true" } else { "false" }.into(),
+        (Datum::Text(text) | Datum::Padded(text, _), _, _) => text::parse(&text, to, environment)?,
+        (Datum::Bool(value), _, _) if to.is_string() => {
+            text::parse(if value { "true" } else { "false" }, to, environment)?
+        }
         (value, _, _) if to.is_string() => text::parse(&text::to_string(&value, from, environment)?, to, environment)?,
         (Datum::Bool(value), _, _) => Datum::Int(value.into()),
         (Datum::Int(time), Type::Date | Type::Timestamp | Type::TimestampTz, _) => {
@@ -153,6 +154,14 @@ pub fn modify(value: Datum, modifier: Modifier, coercion: Coercion) -> Result<Da
             }
             Datum::Text(text)
         }
+        (Datum::Padded(text, _), Modifier::Characters(length)) => match text.char_indices().nth(length as usize) {
+            None => {
+                let spaces = length - text.chars().count() as u32;
+                Datum::Padded(text, spaces)
+            }
+            Some((end, _)) if coercion == Coercion::Explicit => Datum::padded(&text[..end]),
+            Some(_) => bail!(STRING_TOO_LONG, "value too long for type character({length})"),
+        },
         (Datum::Numeric(value), Modifier::Digits { precision, scale }) => {
             value.fit(precision.into(), scale.into())?.into()
         }

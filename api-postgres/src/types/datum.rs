@@ -20,6 +20,8 @@ pub enum Datum {
     Float(f64),
     Numeric(Box<Numeric>),
     Text(Text),
+    /// A `character(n)`: its text, and how many spaces follow. Those show, and count in no comparison.
+    Padded(Text, u32),
     Bytes(Vec<u8>),
     Uuid([u8; 16]),
     Interval(Interval),
@@ -66,6 +68,11 @@ impl Datum {
         matches!(self, Datum::Bool(true))
     }
 
+    pub fn padded(text: &str) -> Datum {
+        let trimmed = text.trim_end_matches(' ');
+        Datum::Padded(trimmed.into(), (text.len() - trimmed.len()) as u32)
+    }
+
     /// Like an assignment, without the call that dropping a null would be.
     #[inline(always)]
     pub fn set(&mut self, value: Datum) {
@@ -84,7 +91,9 @@ impl Datum {
     pub fn compare(&self, other: &Datum) -> Ordering {
         match (self, other) {
             (Datum::Int(left), Datum::Int(right)) => left.cmp(right),
-            (Datum::Text(left), Datum::Text(right)) => left.cmp(right),
+            (Datum::Text(left), Datum::Text(right)) | (Datum::Padded(left, _), Datum::Padded(right, _)) => {
+                left.cmp(right)
+            }
             (Datum::Float(left), Datum::Float(right)) => ordered_float(*left).cmp(&ordered_float(*right)),
             (Datum::Bool(left), Datum::Bool(right)) => left.cmp(right),
             (Datum::Numeric(left), Datum::Numeric(right)) => left.compare(right),
@@ -109,7 +118,7 @@ impl Datum {
             Datum::Int(value) => out.extend_from_slice(&(*value as u64 ^ 1 << 63).to_be_bytes()),
             Datum::Float(value) => out.extend_from_slice(&ordered_float(*value).to_be_bytes()),
             Datum::Numeric(value) => ordered::write(value.to_narrowest().view(), &Default::default(), out),
-            Datum::Text(value) => ordered::write_bytes(value.as_bytes(), out),
+            Datum::Text(value) | Datum::Padded(value, _) => ordered::write_bytes(value.as_bytes(), out),
             Datum::Bytes(value) => ordered::write_bytes(value, out),
             Datum::Uuid(value) => out.extend_from_slice(value),
             Datum::Interval(value) => out.extend_from_slice(&(value.span() as u128 ^ 1 << 127).to_be_bytes()),
@@ -128,6 +137,8 @@ impl Datum {
             + match self {
                 Datum::Numeric(value) => value.size_bytes(),
                 Datum::Text(value) if value.is_heap_allocated() => value.len(),
+                // With the spaces, which take memory as soon as it is shown.
+                Datum::Padded(text, spaces) => text.len() + *spaces as usize,
                 Datum::Bytes(value) => value.len(),
                 Datum::Json(value) => value.as_bytes().len().max(64),
                 Datum::Array(elements) => elements.iter().map(Datum::size_bytes).sum(),
@@ -159,6 +170,7 @@ impl Datum {
                 elements.iter().for_each(|element| element.spill(&mut bytes));
                 put(10, &bytes);
             }
+            Datum::Padded(text, spaces) => put(12, &[&spaces.to_le_bytes(), text.as_bytes()].concat()),
             Datum::Item(item) => put(11, item.as_bytes()),
         }
     }
@@ -180,6 +192,10 @@ impl Datum {
                 8 => Datum::Interval(Interval::from_bytes(bytes.try_into().ok()?)),
                 9 => Datum::Json(Encoded::from_untrusted(bytes.to_vec())?),
                 10 => Datum::Array(Datum::unspill(bytes)?),
+                12 => {
+                    let (spaces, text) = bytes.split_first_chunk()?;
+                    Datum::Padded(str::from_utf8(text).ok()?.into(), u32::from_le_bytes(*spaces))
+                }
                 _ => Datum::Item(Box::new(Item::from_bytes(bytes.into()).ok()?)),
             });
         }

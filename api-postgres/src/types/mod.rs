@@ -61,6 +61,7 @@ types! {
     Oid: 26 1028 "oid" "oid" 4 'N',
     Float4: 700 1021 "float4" "real" 4 'N',
     Float8: 701 1022 "float8" "double precision" 8 'N',
+    Bpchar: 1042 1014 "bpchar" "character" -1 'S',
     Varchar: 1043 1015 "varchar" "character varying" -1 'S',
     Date: 1082 1182 "date" "date" 4 'D',
     Timestamp: 1114 1115 "timestamp" "timestamp without time zone" 8 'D',
@@ -106,7 +107,7 @@ impl Modifier {
 
     pub fn unpack(of: Type, packed: i32) -> Modifier {
         match of {
-            Type::Varchar if packed > 4 => Modifier::Characters(packed as u32 - 4),
+            Type::Varchar | Type::Bpchar if packed > 4 => Modifier::Characters(packed as u32 - 4),
             Type::Numeric if packed > 4 => Modifier::Digits {
                 precision: ((packed - 4) >> 16) as u16,
                 scale: (((packed - 4) & 0x7ff ^ 0x400) - 0x400) as i16,
@@ -170,7 +171,7 @@ impl Type {
     }
 
     pub fn is_string(self) -> bool {
-        matches!(self, Type::Text | Type::Varchar | Type::Name | Type::Char)
+        matches!(self, Type::Text | Type::Varchar | Type::Bpchar | Type::Name | Type::Char)
     }
 
     pub fn is_oid(self) -> bool {

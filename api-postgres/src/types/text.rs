@@ -30,6 +30,7 @@ pub fn utf8(bytes: &[u8]) -> Result<&str> {
 pub fn parse(text: &str, of: Type, environment: &Environment<'_>) -> Result<Datum> {
     Ok(match of {
         Type::Text | Type::Varchar | Type::Unknown | Type::Void | Type::Any => text.into(),
+        Type::Bpchar => Datum::padded(text),
         // Functions have no oids here, so one is known by its name.
         Type::Regproc => text.trim_start_matches("pg_catalog.").into(),
         Type::Record | Type::Int2Vector => unsupported!("reading the type {of}"),
@@ -156,6 +157,10 @@ pub fn write(value: &Datum, of: Type, environment: &Environment<'_>, out: &mut V
     match value {
         Datum::Null | Datum::Item(_) => {}
         Datum::Text(text) => out.extend_from_slice(text.as_bytes()),
+        Datum::Padded(text, spaces) => {
+            out.extend_from_slice(text.as_bytes());
+            out.resize(out.len() + *spaces as usize, b' ');
+        }
         Datum::Int(value) => match of {
             Type::Date => temporal::write_date(*value, out)?,
             Type::Timestamp => temporal::write_timestamp(*value, None, false, out)?,

@@ -152,7 +152,7 @@ impl<'a> Fields<'a> {
     {
         let format = self.format;
         let special = if format.is_csv { format.quote } else { b'\\' };
-        let mut end = line.iter().position(|byte| *byte == format.delimiter || *byte == special).unwrap_or(line.len());
+        let mut end = memchr::memchr2(format.delimiter, special, line).unwrap_or(line.len());
         let is_plain = line.get(end) != Some(&special);
         if !is_plain {
             scratch.clear();

@@ -9,9 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::MutexGuard;
 
 use super::{Account, Budget, FROM_FIRST_CHECK, NEVER, Usage};
-use crate::{Item, Result};
 use crate::charge::Work;
 use crate::throughput::{Governor, Operation, Tab};
+use crate::{Item, Result};
 
 const LEAST_MILLIUNITS: u64 = 1_000;
 
@@ -98,7 +98,9 @@ impl Budget {
     /// As [`Work::ItemExamined`] for each.
     pub(crate) fn pay_for_examining(&self, items: &[Item]) {
         let sizes = items.iter().map(Item::size_bytes);
-        self.pay(Work::Priced { milliunits: sizes.clone().map(|bytes| Work::ItemExamined { bytes }.milliunits()).sum() });
+        self.pay(Work::Priced {
+            milliunits: sizes.clone().map(|bytes| Work::ItemExamined { bytes }.milliunits()).sum(),
+        });
         self.0.items_examined.add(items.len() as u64);
         self.0.bytes_examined.add(sizes.sum::<usize>() as u64);
     }

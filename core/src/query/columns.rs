@@ -70,7 +70,8 @@ impl Cached {
         let Some(chunk) = self.table.chunks.get(self.chunk).filter(|chunk| chunk.is_plain) else { return &[] };
         let most = (LENT_BYTES * chunk.items.len() / chunk.size_bytes).clamp(1, LENT_ITEMS);
         let taken = self.at..chunk.items.len().min(self.at + most);
-        (self.chunk, self.at) = if taken.end < chunk.items.len() { (self.chunk, taken.end) } else { (self.chunk + 1, 0) };
+        (self.chunk, self.at) =
+            if taken.end < chunk.items.len() { (self.chunk, taken.end) } else { (self.chunk + 1, 0) };
         &chunk.items[taken]
     }
 }

@@ -150,7 +150,11 @@ impl<T: Row> Sorter<T> {
 
     #[inline]
     pub fn push(&mut self, key: &[u8], row: Cow<'_, T>) -> Result<()> {
-        if self.cutoff.as_deref().is_some_and(|cutoff| key >= cutoff) { Ok(()) } else { self.keep(key, row.into_owned()) }
+        if self.cutoff.as_deref().is_some_and(|cutoff| key >= cutoff) {
+            Ok(())
+        } else {
+            self.keep(key, row.into_owned())
+        }
     }
 
     fn keep(&mut self, key: &[u8], row: T) -> Result<()> {

@@ -16,6 +16,8 @@ pub fn or_text(of: Type) -> Type {
 /// The type in which two values are compared.
 pub fn comparison_type(comparison: Comparison, left: Type, right: Type) -> Result<Type> {
     Ok(match (left, right) {
+        (Type::Bpchar, Type::Bpchar | Type::Varchar | Type::Unknown)
+        | (Type::Varchar | Type::Unknown, Type::Bpchar) => Type::Bpchar,
         (Type::Unknown, other) | (other, Type::Unknown) => {
             if other.is_string() {
                 Type::Text

@@ -231,7 +231,16 @@ impl Checker<'_> {
 
     fn create_table(&mut self, create: &ast::CreateTable) -> Result<Define> {
         let plain = CreateTableBuilder::new(create.name.clone()).if_not_exists(create.if_not_exists);
-        let plain = plain.columns(create.columns.clone()).constraints(create.constraints.clone()).build();
+        let mut plain = plain.columns(create.columns.clone()).constraints(create.constraints.clone()).build();
+        // This tells PostgreSQL how full to make its pages, and changes no result.
+        if let ast::CreateTableOptions::With(options) = &create.table_options
+            && let [ast::SqlOption::KeyValue { key, value }] = &options[..]
+            && key.to_string().eq_ignore_ascii_case("fillfactor")
+        {
+            let is_valid = matches!(value.to_string().trim_matches('\'').parse(), Ok(10..=100u8));
+            require!(is_valid, INVALID_PARAMETER, "value {value} out of bounds for option \"fillfactor\"");
+            plain.table_options = create.table_options.clone();
+        }
         refuse_clauses(&[
             (create.temporary, "a temporary table"),
             (create.unlogged, "an unlogged table"),
@@ -295,6 +304,10 @@ impl Checker<'_> {
         {
             unsupported!("a column of type {of}");
         }
+        refuse_clauses(&[(
+            (of, modifier) == (Type::Bpchar, Modifier::None),
+            "a column of type bpchar without a length",
+        )])?;
         let (mut column, mut indexes, mut allows_null) =
             (Column { modifier, ..Column::new(&parse::name(name), of) }, Vec::new(), false);
         refuse_clauses(&[(column.name.trim_matches('~').is_empty(), "a column whose name has nothing but tildes")])?;
@@ -358,6 +371,12 @@ impl Checker<'_> {
         let value = Checker::new(self.environment).default_value(sql, column)?;
         Ok(match (sql, value) {
             (Sql::Value(_), Expr::NULL) => None,
+            // Without a length, `character` would mean one.
+            (Sql::Value(literal), _)
+                if let (Some(text), Type::Bpchar) = (string_literal(&literal.value), column.of) =>
+            {
+                Some(format!("'{}'::bpchar", text.replace('\'', "''")))
+            }
             (Sql::Value(literal), value) if string_literal(&literal.value).is_some() => Some(format!(
                 "'{}'::{}",
                 text::to_string(&value.evaluate(&[], &Frame::new(self.environment))?, column.of, self.environment)?

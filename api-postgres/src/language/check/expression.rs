@@ -419,7 +419,12 @@ impl Checker<'_> {
         let arguments = match sql {
             Sql::TypedString(ast::TypedString { data_type, value, uses_odbc_syntax: false }) => {
                 let value = self.literal(&value.value)?;
-                return self.cast(value, parse::data_type(data_type)?, Coercion::Explicit);
+                let target = match data_type {
+                    // Only here does it not mean one character.
+                    ast::DataType::Char(None) | ast::DataType::Character(None) => (Type::Bpchar, Modifier::None),
+                    _ => parse::data_type(data_type)?,
+                };
+                return self.cast(value, target, Coercion::Explicit);
             }
             Sql::Interval(ast::Interval {
                 value,

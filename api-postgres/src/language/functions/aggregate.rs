@@ -65,7 +65,21 @@ impl Functions {
 pub(super) fn define(all: &mut Functions) {
     all.aggregate("count", &[], Int8, |_, _| Ok(()), value);
     all.aggregate("count", &[Any], Int8, |_, _| Ok(()), value);
-    for of in [Int2, Int4, Int8, Float4, Float8, NUMERIC, Text, Date, Timestamp, TimestampTz, Type::Interval, Oid] {
+    for of in [
+        Int2,
+        Int4,
+        Int8,
+        Float4,
+        Float8,
+        NUMERIC,
+        Text,
+        Date,
+        Timestamp,
+        TimestampTz,
+        Type::Interval,
+        Oid,
+        Type::Bpchar,
+    ] {
         all.aggregate("min", &[of], of, least, value);
         all.aggregate("max", &[of], of, greatest, value);
     }

@@ -1,5 +1,6 @@
 //! LIKE, and regular expressions.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use regex::{Regex, RegexBuilder};
@@ -8,17 +9,19 @@ use super::strings::lower;
 use super::{Call, Functions, check_size};
 use crate::error::{Result, bail, error, not_supported, require, unsupported};
 use crate::types::Datum;
-use crate::types::Type::{Bool, Text};
+use crate::types::Type::{Bool, Bpchar, Text};
 
 const MAX_KEPT_REGEXES: usize = 32;
 
 pub(super) fn define(all: &mut Functions) {
-    for parameters in [&[Text, Text][..], &[Text, Text, Text]] {
-        all.add("~~", parameters, Bool, |call| like(call, |char| char).map(Datum::from));
-        all.add("~~*", parameters, Bool, |call| like(call, lower).map(Datum::from));
+    for of in [Text, Bpchar] {
+        for parameters in [&[of, Text][..], &[of, Text, Text]] {
+            all.add("~~", parameters, Bool, |call| like(call, |char| char).map(Datum::from));
+            all.add("~~*", parameters, Bool, |call| like(call, lower).map(Datum::from));
+        }
+        all.add("~", &[of, Text], Bool, |call| Ok(regex(call, false)?.is_match(&subject(call)?).into()));
+        all.add("~*", &[of, Text], Bool, |call| Ok(regex(call, true)?.is_match(&subject(call)?).into()));
     }
-    all.add("~", &[Text, Text], Bool, |call| Ok(regex(call, false)?.is_match(call[0].text()).into()));
-    all.add("~*", &[Text, Text], Bool, |call| Ok(regex(call, true)?.is_match(call[0].text()).into()));
     all.add("substring", &[Text, Text], Text, |call| {
         let found = regex(call, false)?.captures(call[0].text());
         Ok(found.and_then(|groups| groups.get(usize::from(groups.len() > 1))).map(|found| found.as_str()).into())
@@ -26,6 +29,11 @@ pub(super) fn define(all: &mut Functions) {
     for parameters in [&[Text, Text, Text][..], &[Text, Text, Text, Text]] {
         all.add("regexp_replace", parameters, Text, replace);
     }
+}
+
+/// A pattern sees the spaces at the end of a `character(n)`.
+fn subject<'a>(call: &'a Call<'_>) -> Result<Cow<'a, str>> {
+    if call.types[0] == Bpchar { call.shown(0).map(Cow::Owned) } else { Ok(call[0].text().into()) }
 }
 
 #[derive(PartialEq)]
@@ -50,7 +58,8 @@ fn like(call: &Call<'_>, fold: impl Fn(char) -> char) -> Result<bool> {
             char => Piece::Char(fold(char)),
         })
     };
-    let (mut text, mut pattern, mut retry) = (call[0].text().chars(), call[1].text().chars(), None);
+    let subject = subject(call)?;
+    let (mut text, mut pattern, mut retry) = (subject.chars(), call[1].text().chars(), None);
     loop {
         let matches = match next_piece(&mut pattern) {
             None if text.as_str().is_empty() => return Ok(true),

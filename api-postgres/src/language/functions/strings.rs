@@ -29,6 +29,7 @@ pub(super) fn define(all: &mut Functions) {
     for name in ["length", "char_length", "character_length"] {
         all.add(name, &[Text], Int4, |call| Ok(call[0].text().chars().count().into()));
     }
+    all.add("octet_length", &[crate::types::Type::Bpchar], Int4, |call| Ok(call.shown(0)?.len().into()));
     all.add("octet_length", &[Text], Int4, |call| Ok(call[0].text().len().into()));
     all.add("ascii", &[Text], Int4, |call| Ok(call[0].text().chars().next().map_or(0, u32::from).into()));
     all.add("chr", &[Int4], Text, |call| {
