@@ -65,7 +65,7 @@ pub async fn serve(adapter: Arc<SqlAdapter>, Connection { mut stream, peer }: Co
     stream.send(&greeting(&opening)).await?;
     let user_agent = opening.tokens().get(OPENING_USER_AGENT).map(|agent| agent.text().into()).unwrap_or_default();
     let session = Arc::new(Session { adapter, peer: peer.clone(), user_agent });
-    let mut running = JoinSet::new();
+    let mut running = JoinSet::<Vec<u8>>::new();
     let mut is_open = true;
     loop {
         // Until a request has shown a key, the client may keep only one in memory.
