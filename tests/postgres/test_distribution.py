@@ -3,7 +3,7 @@
 import pytest
 from azure.cosmos import CosmosClient
 
-from .clients import refusal, rows
+from .clients import answer, refusal, rows
 
 
 @pytest.fixture(autouse=True)
@@ -66,3 +66,12 @@ def test_the_largest_table_is_streamed_unless_it_can_be_looked_up(db):
     for by_few, by_more, first in [("n", "id", "e"), ("id", "n", "few")]:
         lines = plan(db, f"SELECT 1 FROM e JOIN few ON few.key = {by_few} JOIN more ON more.key = {by_more}")
         assert next(line for line in lines if " on " in line).split(" on ")[1].split()[0] == first
+
+
+def test_trailing_spaces_do_not_move_a_padded_key(db):
+    db.execute("CREATE TABLE lands (code char(3) PRIMARY KEY); INSERT INTO lands VALUES ('a'), ('bb '), ('ccc')")
+    db.execute("SELECT create_distributed_table('lands', 'code')")
+    for given in ["a", "a  ", "a     "]:
+        assert rows(db, "SELECT code FROM lands WHERE code = %s", given) == [("a  ",)]
+        assert answer(db, f"INSERT INTO lands VALUES ('{given}')") == "23505"
+    assert rows(db, "SELECT code FROM lands ORDER BY code DESC") == [("ccc",), ("bb ",), ("a  ",)]
