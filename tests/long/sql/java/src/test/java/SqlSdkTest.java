@@ -19,8 +19,6 @@ import reactor.core.publisher.Flux;
 class SqlSdkTest {
     @Nested
     class DirectMode extends Cases {
-        static final String TIMED_OUT = "x-ms-substatus=20911";
-
         @Test
         void itemsTravelOverTheBinaryProtocol() {
             var read = loaded.readItem("i1", new PartitionKey("p1"), Row.class);
@@ -38,7 +36,8 @@ class SqlSdkTest {
                         .collectList()
                         .block();
                 assertEquals(wanted.stream().map(row -> row.n).toList(), read.stream().map(reply -> reply.getItem().n).toList());
-                assertTrue(read.stream().noneMatch(reply -> reply.getDiagnostics().toString().contains(TIMED_OUT)), "a reply was lost");
+                // The SDK asks again for a reply that it has lost.
+                assertEquals(0, read.stream().mapToInt(reply -> reply.getDiagnostics().getDiagnosticsContext().getRetryCount()).sum());
             }
         }
     }
