@@ -13,6 +13,7 @@ from harness import EMULATOR_KEY, WRONG_KEY
 
 from .clients import (
     OPTIONS,
+    PATIENCE_SECONDS,
     QUERY,
     REPLICATION,
     RESULT,
@@ -89,13 +90,18 @@ def test_many_requests_are_in_flight_on_one_connection(server, cql):
 
 
 def test_schema_changes_reach_other_clients(server, shared_session):
-    with connect(server, schema_event_refresh_window=0) as watcher:
-        shared_session.execute(f"CREATE KEYSPACE announced WITH {REPLICATION}")
-        shared_session.execute("CREATE TABLE announced.t (k int PRIMARY KEY)")
-        deadline, keyspaces = time.monotonic() + 30, watcher.cluster.metadata.keyspaces
-        while "t" not in getattr(keyspaces.get("announced"), "tables", []) and time.monotonic() < deadline:
+    def arrival(known, name):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while name not in known and time.monotonic() < deadline:
             time.sleep(0.02)
-        assert list(keyspaces["announced"].tables["t"].columns) == ["k"]
+        return known[name]
+
+    with connect(server, schema_event_refresh_window=0) as watcher:
+        # The driver handles events on several threads, and forgets a table that overtakes its keyspace.
+        shared_session.execute(f"CREATE KEYSPACE announced WITH {REPLICATION}")
+        keyspace = arrival(watcher.cluster.metadata.keyspaces, "announced")
+        shared_session.execute("CREATE TABLE announced.t (k int PRIMARY KEY)")
+        assert list(arrival(keyspace.tables, "t").columns) == ["k"]
 
 
 @pytest.mark.parametrize(

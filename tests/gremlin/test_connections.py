@@ -85,7 +85,7 @@ def test_requests_wait_for_the_sign_in_and_keep_their_ids(server):
 
 def test_a_slow_request_does_not_hold_up_the_next_on_its_socket(server, modern_user):
     with Socket(server).sign_in(modern_user) as socket:
-        slow = socket.send(gremlin="g.V(1).repeat(identity())", evaluationTimeout=1500)
+        slow = socket.send(gremlin="g.V(1).repeat(identity())", evaluationTimeout=6000)
         quick = socket.send(gremlin="g.V().count()")
         assert [socket.receive()["requestId"] for _ in range(2)] == [quick, slow]
 

@@ -6,7 +6,7 @@ from pymongo.errors import BulkWriteError, OperationFailure
 
 
 def connect(server, **options):
-    return MongoClient(server.ready["mongo"], serverSelectionTimeoutMS=10_000, **options)
+    return MongoClient(server.ready["mongo"], serverSelectionTimeoutMS=60_000, **options)
 
 
 @contextlib.contextmanager

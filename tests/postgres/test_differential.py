@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from .clients import answer
-from .statements import PLACEMENTS, Generator
+from .statements import KEYS, PLACEMENTS, Generator
 
 
 def differences(db, oracle, statements):
@@ -29,6 +29,9 @@ def test_generated_statements(db, oracle):
     generator = Generator(int(os.environ.get("ORRERY_POSTGRES_SEED", 1)))
     count = int(os.environ.get("ORRERY_POSTGRES_STATEMENTS", 2000))
     assert not differences(db, oracle, generator.setup())
+    # Statistics that arrive in the middle of a run would change PostgreSQL's plans from one run to the next.
+    for table in KEYS:
+        oracle.execute(f"ALTER TABLE {table} SET (autovacuum_enabled = false)")
     for placement in PLACEMENTS:
         db.execute(placement)
     found = []

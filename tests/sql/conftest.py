@@ -8,8 +8,9 @@ from azure.cosmos.exceptions import CosmosHttpResponseError
 from .rest import Rest
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def client(server):
+    """A client that is five minutes old reads the account in the background, and overwrites `last_response_headers`."""
     return CosmosClient(server.ready["sql"], server.key)
 
 

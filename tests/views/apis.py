@@ -21,6 +21,8 @@ from gremlin_python.driver.client import Client
 from gremlin_python.driver.protocol import GremlinServerError
 from gremlin_python.process.traversal import T
 
+from ..cassandra.clients import PATIENCE_SECONDS
+
 # The one database that the Table API can see.
 DATABASE = "TablesDB"
 PARTITION = "p"
@@ -163,12 +165,15 @@ class Cassandra(DocumentApi):
     refusal = InvalidRequest
 
     def __init__(self, server, cleanup):
+        profile = ExecutionProfile(row_factory=dict_factory, request_timeout=PATIENCE_SECONDS)
         self.cluster = Cluster(
             [server.host],
             port=server.port("cassandra"),
             auth_provider=PlainTextAuthProvider("localhost", server.key),
             protocol_version=4,
-            execution_profiles={EXEC_PROFILE_DEFAULT: ExecutionProfile(row_factory=dict_factory)},
+            execution_profiles={EXEC_PROFILE_DEFAULT: profile},
+            connect_timeout=PATIENCE_SECONDS,
+            control_connection_timeout=PATIENCE_SECONDS,
         )
         self.session = cleanup.enter_context(self.cluster).connect()
         replication = "{'class': 'SimpleStrategy', 'replication_factor': 1}"

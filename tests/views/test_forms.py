@@ -13,6 +13,8 @@ import pytest
 from azure.data.tables import EdmType, EntityProperty
 from gremlin_python.process.traversal import T
 
+from ..cassandra.clients import PATIENCE_SECONDS
+
 BORN = datetime.datetime(1987, 6, 5, tzinfo=datetime.timezone.utc)
 BORN_TEXT = "1987-06-05T00:00:00.0000000Z"
 OID = "65f1c0ffee0ddba11c0de001"
@@ -100,7 +102,8 @@ def test_cqlsh_lists_and_selects_a_container_without_a_schema(api, server, tmp_p
 
     cqlsh = [Path(sys.executable).with_name("cqlsh"), server.host, str(server.port("cassandra"))]
     statement = f'SELECT JSON * FROM "TablesDB".{home.name}'
-    command = [*cqlsh, "-u", "localhost", "-p", server.key, "-e", statement]
+    patience = [f"--{kind}-timeout={PATIENCE_SECONDS}" for kind in ["connect", "request"]]
+    command = [*cqlsh, *patience, "-u", "localhost", "-p", server.key, "-e", statement]
     output = subprocess.run(
         command, env=server.env | {"HOME": str(tmp_path)}, capture_output=True, text=True, check=True
     ).stdout

@@ -6,6 +6,7 @@ import random
 
 import psycopg
 import pytest
+from azure.cosmos import CosmosClient
 from psycopg.types.json import Jsonb
 
 from .apis import DATABASE, Home, new_name
@@ -87,8 +88,10 @@ def test_returning_gives_the_document_as_stored(db, api):
     assert moved == [({"id": "ann", "pk": "new"},)]
 
 
-def test_truncating_a_small_table_does_not_end_its_feed(db, people, api):
-    container = api("sql").container(people)
+def test_truncating_a_small_table_does_not_end_its_feed(server, db, people):
+    # An older client may overwrite `last_response_headers` in the background.
+    client = CosmosClient(server.ready["sql"], server.key)
+    container = client.get_database_client(DATABASE).get_container_client(people.name)
     db.execute(f"INSERT INTO {people.name} (key) VALUES ('ann'), ('bob')")
     assert len(list(container.query_items_change_feed(start_time="Beginning"))) == 2
     position, identity = container.client_connection.last_response_headers["etag"], container.read()["_rid"]

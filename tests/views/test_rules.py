@@ -1,8 +1,12 @@
 """Indexes, unique keys, validators, column types, expiry and change feeds see every API's writes."""
 
+import contextlib
 import time
 
 import pytest
+
+from ..throughput.clients import Management
+from .apis import APIS
 
 UNIQUE_NAME = {"uniqueKeys": [{"paths": ["/name"]}]}
 
@@ -86,16 +90,21 @@ def test_columns(api, writer, field, value):
     assert writer.all(home) == []
 
 
-def test_expiry(api):
-    apis = [api(name) for name in ["sql", "mongo", "cassandra", "gremlin", "table"]]
-    homes = [api("sql").create(default_ttl=2), api("cassandra").create(options="WITH default_time_to_live = 2")]
-    for home in homes:
-        for writer in apis:
-            writer.insert(home, writer.name, {"age": 1})
-            assert writer.get(home, writer.name) is not None
-    for home in homes:
-        eventually(lambda home=home: api("sql").all(home) == [])
-        assert all(reader.all(home) == [] for reader in apis)
+def test_expiry(start_server):
+    server = start_server("--ephemeral", embedded=True)
+    with contextlib.ExitStack() as cleanup:
+        apis = {name: connect(server, cleanup) for name, connect in APIS.items()}
+        homes = [
+            apis["sql"].create(default_ttl=600),
+            apis["cassandra"].create(options="WITH default_time_to_live = 600"),
+        ]
+        for home in homes:
+            for writer in apis.values():
+                writer.insert(home, writer.name, {"age": 1})
+                assert writer.get(home, writer.name) is not None
+        Management(server)("POST", "clock", {"advanceSeconds": 601})
+        for home in homes:
+            assert all(reader.all(home) == [] for reader in apis.values())
 
 
 def test_an_items_own_time_to_live(api):
