@@ -154,7 +154,8 @@ def test_keys_that_are_too_long_for_an_index_keep_their_order(gateways):
     names = [stem[:length] for length in range(1970, 2000)] + [f"{stem}{number}" for number in range(40)] + ["z"]
     names.sort()
     sign_in = PlainTextAuthProvider("localhost", gateways[0].key)
-    with Cluster([gateways[0].host], port=gateways[0].port("cassandra"), auth_provider=sign_in) as cluster:
+    patience = {"connect_timeout": PATIENCE_SECONDS, "control_connection_timeout": PATIENCE_SECONDS}
+    with Cluster([gateways[0].host], port=gateways[0].port("cassandra"), auth_provider=sign_in, **patience) as cluster:
         session = cluster.connect()
         session.default_timeout = PATIENCE_SECONDS
         session.execute("CREATE KEYSPACE k WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}")

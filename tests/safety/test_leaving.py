@@ -67,14 +67,25 @@ def endless_postgres(server, cleanup):
 def test_endless_queries_end_with_their_clients(start_server):
     """Each request is slow here, and so is listed once it has ended."""
     server = start_server("--ephemeral", "--slow-request", "1ns")
+    apis = {"sql", "mongo", "cassandra", "gremlin", "postgres"}
+    # A query whose client leaves before it reaches its container is never listed. A fault counts those that have.
+    for api in apis:
+        manage(
+            server, "POST", "faults", {"kind": "delay", "delayMs": 1, "operation": "read", "api": api}
+        ).raise_for_status()
+
+    def all_have_begun():
+        assert {fault["api"] for fault in manage(server, "GET", "faults").json()["faults"] if fault["matched"]} == apis
+
     with contextlib.ExitStack() as cleanup:
         for start in [endless_nosql, endless_mongo, endless_cassandra, endless_gremlin, endless_postgres]:
             start(server, cleanup)
+        eventually(all_have_begun)
 
     def ended():
         slow = manage(server, "GET", "slow-requests").json()["requests"]
         reads = {request["api"]: request["ms"] for request in reversed(slow) if request["operation"] == "read"}
-        assert set(reads) == {"sql", "mongo", "cassandra", "gremlin", "postgres"}
+        assert set(reads) == apis
         return reads
 
     print(ended_ms := eventually(ended))

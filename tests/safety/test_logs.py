@@ -10,6 +10,8 @@ def test_slow_requests_are_logged_as_json_without_their_contents(start_server):
     server = start_server("--quiet", "--log-format", "json", "--slow-request", "100ms")
     with connect(server) as clients:
         create_containers(clients)
+        # On a busy machine, setting up is slow too.
+        earlier = manage(server, "GET", "slow-requests").json()["requests"]
         manage(server, "POST", "faults", {"kind": "delay", "delayMs": 100, "operation": "write"}).raise_for_status()
         clients["mongo"].database[own("mongo")].insert_one({"_id": "hidden"})
         clients["postgres"].connection.execute(f"INSERT INTO {own('postgres')} VALUES ('hidden')")
@@ -18,7 +20,8 @@ def test_slow_requests_are_logged_as_json_without_their_contents(start_server):
 
         def writes():
             shown = manage(server, "GET", "slow-requests").json()
-            found = {(it["api"], it["database"], it["container"]) for it in shown["requests"] if it["ms"] >= 100}
+            later = [it for it in shown["requests"] if it not in earlier]
+            found = {(it["api"], it["database"], it["container"]) for it in later if it["ms"] >= 100}
             assert shown["thresholdMs"] == 100 and found == {(api, DATABASE, own(api)) for api in APIS}
 
         eventually(writes)
@@ -29,9 +32,9 @@ def test_slow_requests_are_logged_as_json_without_their_contents(start_server):
 
 
 def test_waiting_for_changes_is_not_slow(start_server):
-    server = start_server("--slow-request", "1s")
+    server = start_server("--ephemeral", "--slow-request", "2s")
     with connect(server, apis=["mongo"]) as clients:
-        clients["mongo"].create("watched")
-        with clients["mongo"].database.watched.watch(max_await_time_ms=1100) as stream:
+        clients["mongo"].database.create_collection("watched")
+        with clients["mongo"].database.watched.watch(max_await_time_ms=2100) as stream:
             assert stream.try_next() is None
     assert manage(server, "GET", "slow-requests").json()["requests"] == []

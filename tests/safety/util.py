@@ -1,3 +1,4 @@
+import contextlib
 import os
 import re
 import time
@@ -16,8 +17,8 @@ def count(name, default):
 
 
 def eventually(attempt):
-    """Repeats `attempt` until it raises nothing."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    """Repeats `attempt` until it raises nothing, for longer than the minute between two rounds of upkeep."""
+    deadline = time.monotonic() + 2 * PATIENCE_SECONDS
     while True:
         try:
             return attempt()
@@ -35,4 +36,9 @@ def memory_bytes(server, kind="VmHWM"):
 
 def size_on_disk(folder):
     """Without the journals, which hold the last 64 MB of writes whatever became of them."""
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file() and path.suffix != ".jnl")
+    size = 0
+    for path in folder.rglob("*"):
+        # The server removes files meanwhile.
+        with contextlib.suppress(FileNotFoundError):
+            size += path.stat().st_size if path.is_file() and path.suffix != ".jnl" else 0
+    return size

@@ -73,13 +73,13 @@ def test_containers_policies_scripts_and_items_are_copied(account, target, name,
 def test_an_item_keeps_the_life_that_it_has_left(account, target, name, copy):
     link = account.create(name, defaultTtl=5000)
     account.rest.load(link, [{"id": "default"}, {"id": "own", "ttl": 900}, {"id": "never", "ttl": -1}])
-    written = account.rest.query(link, "SELECT VALUE c._ts FROM c")[0]
-    eventually(lambda: time.time() > written + 2)
+    written = {item["id"]: item["_ts"] for item in account.rest.query(link, "SELECT * FROM c")}
+    eventually(lambda: time.time() > max(written.values()) + 2)
     copy()
     copies = {item["id"]: item for item in target.rest.query(link, "SELECT * FROM c")}
     assert copies["never"]["ttl"] == -1
     for id, life in [("default", 5000), ("own", 900)]:
-        assert 0 < copies[id]["ttl"] <= life - 2 and copies[id]["_ts"] + copies[id]["ttl"] >= written + life
+        assert 0 < copies[id]["ttl"] <= life - 2 and copies[id]["_ts"] + copies[id]["ttl"] >= written[id] + life
 
 
 def test_a_comparison_names_what_differs(account, target, name, copy):
@@ -143,7 +143,9 @@ def test_following_applies_writes_and_deletions_across_a_split(account, target, 
         account.rest.load(link, items)
         account.rest.expect("DELETE", f"{link}/docs/old", headers=key("é"))
         eventually(lambda: by_id(target.items(name)) == by_id(items))
-    assert len(json.loads(next(tmp_path.glob("orrery-copy-*.json")).read_text())["containers"][name]["positions"]) > 1
+        # Progress is saved after the changes are applied.
+        [progress] = tmp_path.glob("orrery-copy-*.json")
+        eventually(lambda: len(json.loads(progress.read_text())["containers"][name]["positions"]) > 1)
 
 
 def test_a_source_without_the_full_feed_is_followed_without_deletions(account, target, name, tmp_path):

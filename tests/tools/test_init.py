@@ -84,6 +84,7 @@ def test_the_demo_has_an_example_for_each_api(start_server):
     stars = service_client(server).get_table_client("Stars").query_entities("PartitionKey eq 'Orion'")
     assert [star["RowKey"] for star in stars] == ["Bellatrix", "Betelgeuse", "Rigel"]
     sign_in = PlainTextAuthProvider("localhost", server.key)
-    with Cluster([server.host], server.port("cassandra"), auth_provider=sign_in, protocol_version=4) as cluster:
-        rows = cluster.connect().execute("SELECT * FROM demo.missions WHERE planet = 'Mars'")
+    options = {"protocol_version": 4, "connect_timeout": 60, "control_connection_timeout": 60}
+    with Cluster([server.host], server.port("cassandra"), auth_provider=sign_in, **options) as cluster:
+        rows = cluster.connect().execute("SELECT * FROM demo.missions WHERE planet = 'Mars'", timeout=60)
         assert [row.launched for row in rows] == [1975, 2011, 2020]
