@@ -9,6 +9,7 @@ import pytest
 from azure.cosmos import CosmosClient
 
 SEEDED = 150
+SPLITS = 10
 WRITES_PER_STEP = 8
 PLAIN = f"SELECT VALUE c.n FROM c WHERE c.n < {SEEDED}"
 SORTED = f"{PLAIN} ORDER BY c.n"
@@ -35,10 +36,8 @@ def test_ten_splits_under_writes_a_paged_query_and_a_change_feed(sql, manage, qu
         nonlocal token
         start = {"continuation": token} if token else {"start_time": "Beginning"}
         feed = reader.query_items_change_feed(max_item_count=40, **start)
-        found = [item["n"] for item in feed]
+        changes.extend(item["n"] for item in feed)
         token = reader.client_connection.last_response_headers["etag"]
-        changes.extend(found)
-        return found
 
     reader = CosmosClient(sql.server.ready["sql"], sql.server.key)
     reader = reader.get_database_client(sql.database).get_container_client(sql.container)
@@ -46,7 +45,7 @@ def test_ten_splits_under_writes_a_paged_query_and_a_change_feed(sql, manage, qu
     with ThreadPoolExecutor(1) as threads:
         writing = threads.submit(write)
         try:
-            for _ in range(10):
+            for _ in range(SPLITS):
                 allowed.release(WRITES_PER_STEP)
                 rows.extend(next(pages))
                 read_changes()
@@ -56,9 +55,10 @@ def test_ten_splits_under_writes_a_paged_query_and_a_change_feed(sql, manage, qu
             stop.set()
             allowed.release()
     rows.extend(row for page in pages for row in page)
-    while read_changes():
-        pass
-    assert len(ranges) == 11 + earlier_splits
+    # The SDK queues a split range's halves last, so each split that it meets may end one pass before it gets to them.
+    for _ in range(SPLITS + 1):
+        read_changes()
+    assert len(ranges) == 1 + SPLITS + earlier_splits
     assert (rows if "ORDER BY" in query else sorted(rows)) == list(range(SEEDED))
     assert sorted(changes) == list(range(writing.result()))
 
