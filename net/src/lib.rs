@@ -24,6 +24,7 @@ pub mod scram;
 mod server;
 mod socket;
 pub mod tls;
+mod vigil;
 
 pub use account::{Account, constant_time_eq};
 pub use adapter::{Adapter, Api, Invitation};

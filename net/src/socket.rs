@@ -1,7 +1,7 @@
 //! A TCP socket that the gate can look at while the connection's own task is busy.
 
 use std::{
-    io::{self, IoSlice},
+    io::{self, IoSlice, Read},
     pin::Pin,
     sync::{Arc, Weak},
     task::{Context, Poll},
@@ -9,24 +9,33 @@ use std::{
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
+use socket2::SockRef;
 use tokio::{
     io::{AsyncRead, AsyncWrite, Interest, ReadBuf},
     net::TcpStream,
 };
 
-pub(crate) struct Socket(Arc<Mutex<TcpStream>>);
+use crate::vigil::Vigil;
+
+/// A buffer must be zeroed before the system is asked directly to fill it.
+const MAX_DIRECT_READ_BYTES: usize = 8 << 10;
+
+pub(crate) struct Socket {
+    stream: Arc<Mutex<TcpStream>>,
+    vigil: Vigil,
+}
 
 impl Socket {
     pub fn new(stream: TcpStream) -> Socket {
-        Socket(Arc::new(stream.into()))
+        Socket { stream: Arc::new(stream.into()), vigil: Vigil::new() }
     }
 
     pub fn send_without_delay(&self) -> io::Result<()> {
-        self.0.lock().set_nodelay(true)
+        self.stream.lock().set_nodelay(true)
     }
 
     pub fn downgrade(&self) -> Weak<Mutex<TcpStream>> {
-        Arc::downgrade(&self.0)
+        Arc::downgrade(&self.stream)
     }
 
     /// Whether the client has closed its sending side, even with bytes unread before that. It makes no system call.
@@ -36,23 +45,42 @@ impl Socket {
     }
 }
 
+/// Asks the system, whatever tokio knows of the socket. Nothing if no input has come.
+fn read_directly(stream: &TcpStream, buffer: &mut ReadBuf<'_>) -> Option<io::Result<()>> {
+    let space = buffer.initialize_unfilled_to(buffer.remaining().min(MAX_DIRECT_READ_BYTES));
+    match (&*SockRef::from(stream)).read(space) {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => None,
+        read => Some(read.map(|bytes| buffer.advance(bytes))),
+    }
+}
+
 impl AsyncRead for Socket {
     fn poll_read(self: Pin<&mut Self>, task: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.0.lock()).poll_read(task, buffer)
+        let Socket { stream, vigil } = self.get_mut();
+        let mut stream = stream.lock();
+        let read = match Pin::new(&mut *stream).poll_read(task, buffer) {
+            Poll::Ready(read) => Some(read),
+            Poll::Pending => vigil.keep(|| read_directly(&stream, buffer)),
+        };
+        read.inspect(|_| vigil.note_input()).map_or(Poll::Pending, Poll::Ready)
     }
 }
 
 impl AsyncWrite for Socket {
-    fn poll_write(self: Pin<&mut Self>, task: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut *self.0.lock()).poll_write(task, bytes)
+    fn poll_write(mut self: Pin<&mut Self>, task: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut *self.stream.lock()).poll_write(task, bytes);
+        self.vigil.note_reply();
+        written
     }
 
     fn poll_write_vectored(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         task: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut *self.0.lock()).poll_write_vectored(task, slices)
+        let written = Pin::new(&mut *self.stream.lock()).poll_write_vectored(task, slices);
+        self.vigil.note_reply();
+        written
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -60,10 +88,10 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_flush(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.0.lock()).poll_flush(task)
+        Pin::new(&mut *self.stream.lock()).poll_flush(task)
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.0.lock()).poll_shutdown(task)
+        Pin::new(&mut *self.stream.lock()).poll_shutdown(task)
     }
 }

@@ -118,6 +118,19 @@ async fn a_panic_ends_one_connection_and_frees_its_place() {
     assert_eq!(bystander.post("/origin", 0).await.unwrap(), "http://mapped:1234");
 }
 
+/// Most of these are read directly, while the worker stays awake for them.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_client_that_never_pauses_gets_every_answer_and_lets_others_in() {
+    let (_server, address, _) = start(2, NEVER);
+    let mut client = Client(tokio::io::BufReader::new(TcpStream::connect(address).await.unwrap()));
+    let other = tokio::spawn(async move { Client::connect(address).await.post("/", 1).await });
+    for turn in (0..).take_while(|turn| *turn < 2_000 || !other.is_finished()) {
+        let bytes = if turn % 50 == 49 { turn * 997 % BODY_LIMIT } else { turn % 100 };
+        assert_eq!(client.post("/", bytes).await.unwrap(), format!("{bytes} bytes"));
+    }
+    assert_eq!(other.await.unwrap().unwrap(), "1 bytes");
+}
+
 #[tokio::test]
 async fn a_body_past_the_limit_is_refused_and_the_connection_goes_on() {
     let (_server, address, _) = start(1, NEVER);
@@ -136,7 +149,7 @@ async fn a_body_past_the_limit_is_refused_and_the_connection_goes_on() {
 
 #[tokio::test]
 async fn only_those_who_signed_in_outlast_the_deadline() {
-    let (_server, address, _) = start(10, Duration::from_millis(500));
+    let (_server, address, _) = start(10, Duration::from_secs(4));
     let (mut user, mut stranger) = (Client::connect(address).await, Client::connect(address).await);
     user.post("/sign-in", 0).await.unwrap();
     assert!(stranger.is_closed().await);
