@@ -181,6 +181,24 @@ def test_full_journals_go_once_the_store_is_idle(start_server):
         eventually(assert_only_a_later_journal)
 
 
+def test_a_stop_empties_the_journal_and_later_writes_still_win(start_server):
+    server = start_server()
+    written = [document | {"_id": n, "round": 0} for n, document in enumerate(documents(300))]
+    with connect(server, apis=["mongo"]) as clients:
+        clients["mongo"].database.items.insert_many(written)
+    for round in (1, 2):
+        assert server.stop() == 0
+        assert [journal.stat().st_size for journal in server.data.rglob("*.jnl")] == [0]
+        with connect(server.start(), apis=["mongo"]) as clients:
+            clients["mongo"].database.items.delete_one({"_id": written.pop()["_id"]})
+            clients["mongo"].database.items.update_many({}, {"$set": {"round": round}})
+        server.kill()
+        with connect(server.start(), apis=["mongo"]) as clients:
+            assert list(clients["mongo"].database.items.find()) == [each | {"round": round} for each in written]
+    assert server.stop() == 0
+    orrery("check", "--data", server.data)
+
+
 def test_an_old_snapshot_reads_the_same_after_many_writes_and_a_compaction(start_server):
     server = start_server(*SMALL_MEMORY)
     with connect(server, apis=["mongo"]) as clients:

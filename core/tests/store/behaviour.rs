@@ -70,18 +70,23 @@ fn add(transaction: &mut Transaction, container: &Container, id: i64, amount: i6
 /// Most clients count on one item, and the others move amounts between two more.
 async fn fight_over_three_items(gateways: Vec<Store>) {
     let container = create(&gateways[0], Container::new("c", Vec::new())).await;
+    let has_rivals = gateways.len() > 1;
     let clients = (0..64).map(|client| {
         let (store, container) = (gateways[client % gateways.len()].clone(), container.clone());
         tokio::spawn(async move {
             let mut counts = Vec::new();
-            for _ in 0..10 {
+            while counts.len() < 10 {
                 let work = |transaction: &mut Transaction| {
                     if client % 8 < 2 {
                         assert_eq!(add(transaction, &container, 1, 5)? + add(transaction, &container, 2, -5)?, 0);
                     }
                     add(transaction, &container, 0, 1)
                 };
-                counts.push(store.transact(&store.budget(), work).await.unwrap());
+                match store.transact(&store.budget(), work).await {
+                    // Only within one gateway do transactions take turns.
+                    Err(Error::Conflict) if has_rivals => {}
+                    outcome => counts.push(outcome.unwrap()),
+                }
             }
             counts
         })

@@ -4,7 +4,7 @@
 //! puts its number on the stripes of all that it wrote. Something that was read after one group is therefore the same
 //! after another as long as its stripe is not above either.
 //!
-//! The committer also puts what small commits write in the cache. Such an item needs no stripe: the next write replaces it.
+//! The committer also puts what small commits change in the cache. Such an item needs no stripe: the next write replaces it.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;

@@ -58,6 +58,14 @@ pub(super) enum Request {
     Stop,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Closing {
+    Sound,
+    Failed,
+    /// Only this waits for a compaction, which may take minutes.
+    ToReopen,
+}
+
 pub(super) struct Committer {
     shared: Arc<Shared>,
     state: Published,
@@ -237,12 +245,18 @@ impl Committer {
         self.failure.is_none() && self.lone_commits >= LONE_COMMITS
     }
 
-    /// Ends the upkeep and every snapshot. Unless `reopens`, it does not wait for a compaction, which may take minutes.
-    pub fn close(self, reopens: bool) {
-        let Committer { janitor: (frozen, janitor), reclaimer, .. } = self;
+    /// Ends the upkeep and every snapshot.
+    pub fn close(self, closing: Closing) {
+        let Committer { janitor: (frozen, janitor), reclaimer, disk, .. } = self;
         drop(frozen);
         _ = janitor.join();
-        reclaimer.stop(reopens);
+        let is_alone = reclaimer.stop(closing == Closing::ToReopen);
+        if is_alone
+            && closing == Closing::Sound
+            && let Err(error) = disk.shed_journal()
+        {
+            tracing::warn!(%error, "the journal stays, and the next start will replay it");
+        }
     }
 
     /// Leaves a request that was taken from the queue for whoever serves it after a failure.

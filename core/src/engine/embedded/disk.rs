@@ -12,12 +12,15 @@ use parking_lot::Mutex;
 
 use super::folder::Folder;
 use super::layout::{self, Space, meta};
+use super::room::Room;
 use super::stored::Snapshots;
 use super::{inspection, witness};
 use crate::{Error, Result, Stamp};
 
 /// Every retained journal is read at start-up.
 const MAX_JOURNAL_BYTES: u64 = 128 << 20;
+/// A smaller store is replayed sooner than it is flushed.
+const LEAST_BYTES_TO_SHED_JOURNAL: u64 = 4 << 20;
 /// At one more sealed memtable, or four more runs, fjall makes a writer wait, and for ever if its workers have failed.
 const MAX_SEALED_MEMTABLES: usize = 3;
 const MAX_FIRST_LEVEL_RUNS: usize = 26;
@@ -145,6 +148,31 @@ impl Disk {
         self.wait_for_turn()?;
         let _writing = self.journal.lock();
         Ok(batch.commit()?)
+    }
+
+    /// Writes out the memtables, which is also when fjall deletes the journals and files that nobody reads any more.
+    pub fn flush(&self, before_rotating: impl FnOnce() -> Result<()>) -> Result<()> {
+        // fjall keeps a journal until each keyspace has a file with a later write, so none may be left without one.
+        let mut batch = self.database.batch();
+        self.keyspaces().into_iter().for_each(|keyspace| batch.insert(keyspace, layout::ANCHOR, []));
+        self.write(batch)?;
+        before_rotating()?;
+        self.keyspaces().into_iter().try_for_each(|keyspace| keyspace.rotate_memtable().map(drop))?;
+        self.wait_while(|keyspace| keyspace.sealed_memtable_count() > 0)
+    }
+
+    /// Leaves the next start no journal to replay. Nothing may be written during this or after it.
+    pub fn shed_journal(&self) -> Result<()> {
+        let unflushed_bytes = self.database.write_buffer_size();
+        let bytes = unflushed_bytes + self.keyspaces().into_iter().map(Keyspace::disk_space).sum::<u64>();
+        if bytes < LEAST_BYTES_TO_SHED_JOURNAL || !Room::of(self).fits(unflushed_bytes) {
+            return Ok(());
+        }
+        self.flush(|| Ok(()))?;
+        if self.keyspaces().into_iter().all(|keyspace| keyspace.tree.get_highest_memtable_seqno().is_none()) {
+            inspection::empty_journal(&self.folder.store())?;
+        }
+        Ok(())
     }
 }
 

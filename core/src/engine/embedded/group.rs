@@ -18,8 +18,10 @@ use crate::partition::RangeId;
 use crate::transaction::subject_of;
 use crate::{Error, Item, Result, Stamp};
 
-/// The items of a larger commit are a load, which is seldom read back soon, so they stay out of the cache.
+/// The items of a larger commit are seldom read back soon, so they stay out of the cache.
 const MAX_CACHED_CHANGES: usize = 32;
+/// Keeping a larger item takes longer, in fresh memory, than finding it again would.
+const MAX_CACHED_ITEM_BYTES: usize = 16 << 10;
 
 /// When each partition and adjacency list was last written, for those written lately.
 #[derive(Default)]
@@ -220,7 +222,10 @@ impl<'a> Group<'a> {
 
         let Change { container, before, after, entries, .. } = change;
         let after = after.map(|item| item.with_lsn(lsn));
-        cache.write_item(id, name, number, before.is_some(), after.as_ref().filter(|_| !is_bulk));
+        // An item that has changed is in use. A new one may never be read.
+        let is_in_use = before.is_some() && !is_bulk;
+        let cached = after.as_ref().filter(|item| is_in_use && item.size_bytes() <= MAX_CACHED_ITEM_BYTES);
+        cache.write_item(id, name, number, before.is_some(), cached);
         self.store(&container, before.as_ref(), after.as_ref());
         self.bytes += entries.size_bytes();
         let written = self.written(id);

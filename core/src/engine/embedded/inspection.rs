@@ -70,6 +70,14 @@ pub(super) fn rewrite_journals(store: &Path) -> Result<()> {
     numbered(store, ".jnl")?.iter().rev().take(2).try_for_each(|(_, path)| Ok(rewrite(path, whole_bytes(path)?)?))
 }
 
+/// Only for when the tables hold every write, and no other will come. The newest file stays, because without a journal
+/// fjall would number its next writes from zero.
+pub(super) fn empty_journal(store: &Path) -> io::Result<()> {
+    let journal = File::options().write(true).open(newest_journal(store).ok_or(io::ErrorKind::NotFound)?)?;
+    journal.set_len(0)?;
+    journal.sync_all()
+}
+
 pub(super) fn newest_journal(store: &Path) -> Option<PathBuf> {
     Some(numbered(store, ".jnl").ok()?.pop()?.1)
 }

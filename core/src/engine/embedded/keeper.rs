@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use super::committer::{Committer, Request};
+use super::committer::{Closing, Committer, Request};
 use super::disk::Disk;
 use super::folder::Folder;
 use super::runs::Runs;
@@ -44,7 +44,7 @@ impl Keeper {
         loop {
             let started = Instant::now();
             let (stopped, outcome) = committer.run(queue);
-            let Err(failure) = outcome else { return stopped.close(false) };
+            let Err(failure) = outcome else { return stopped.close(Closing::Sound) };
             tracing::error!(%failure, "a write to the disk failed; writes are refused until it works again");
             if started.elapsed() > LONGEST_PAUSE * 2 {
                 pause = FIRST_PAUSE;
@@ -69,7 +69,7 @@ impl Keeper {
             let mut wait = *pause;
             loop {
                 if refuse_for(wait, &failure, queue).is_none() {
-                    failed.into_iter().for_each(|failed| failed.close(false));
+                    failed.into_iter().for_each(|failed| failed.close(Closing::Failed));
                     return None;
                 }
                 match self.folder.probe() {
@@ -77,7 +77,7 @@ impl Keeper {
                     Err(_) => wait = FIRST_PAUSE,
                 }
             }
-            failed.take().into_iter().for_each(|failed| failed.close(true));
+            failed.take().into_iter().for_each(|failed| failed.close(Closing::ToReopen));
             self.shared.reopenings.fetch_add(1, SeqCst);
             *pause = (*pause * 2).min(LONGEST_PAUSE);
             match inspection::rewrite_journals(&store).and_then(|()| self.open()) {

@@ -59,18 +59,19 @@ impl ReclaimerHandle {
     }
 
     /// fjall cannot cut a compaction short. One that is left running holds the folder until the process ends.
-    pub fn stop(self, waits_for_compaction: bool) {
+    /// Returns whether the thread has ended.
+    pub fn stop(self, waits_for_compaction: bool) -> bool {
         const PATIENCE: Duration = Duration::from_secs(2);
         let (ReclaimerHandle { errands, flags, thread }, started) = (self, Instant::now());
         flags.is_stopping.store(true, SeqCst);
         drop(errands);
         while !waits_for_compaction && flags.is_compacting.load(SeqCst) {
             if started.elapsed() > PATIENCE {
-                return;
+                return false;
             }
             thread::sleep(PAUSE);
         }
-        _ = thread.join();
+        thread.join().is_ok()
     }
 }
 
@@ -269,19 +270,15 @@ impl Reclaimer {
         outcome
     }
 
-    /// Writes out the memtables, which is also when fjall deletes the journals and files that nobody reads any more.
+    /// No snapshot from before it keeps what the flush retires.
     fn flush(&self) -> Result<()> {
-        // fjall keeps a journal until each keyspace has a file with a later write, so none may be left without one.
-        let mut batch = self.disk.database.batch();
-        self.disk.keyspaces().into_iter().for_each(|keyspace| batch.insert(keyspace, layout::ANCHOR, []));
-        self.disk.write(batch)?;
-
-        let (reply, renewed) = channel();
-        _ = self.shared.requests.send(Request::Renew(reply));
-        while renewed.recv_timeout(PAUSE) == Err(RecvTimeoutError::Timeout) {
-            self.state()?;
-        }
-        self.disk.keyspaces().into_iter().try_for_each(|keyspace| keyspace.rotate_memtable().map(drop))?;
-        self.disk.wait_while(|keyspace| keyspace.sealed_memtable_count() > 0)
+        self.disk.flush(|| {
+            let (reply, renewed) = channel();
+            _ = self.shared.requests.send(Request::Renew(reply));
+            while renewed.recv_timeout(PAUSE) == Err(RecvTimeoutError::Timeout) {
+                self.state()?;
+            }
+            Ok(())
+        })
     }
 }

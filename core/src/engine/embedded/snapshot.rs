@@ -78,13 +78,6 @@ impl Published {
     }
 }
 
-/// Reading an item's fields waits for one line of the processor's cache after another. Here they all come at once.
-fn prefetch(item: &Item) {
-    const LINE_BYTES: usize = 64;
-    const MAX_LINES: usize = 20;
-    std::hint::black_box(item.as_bytes().iter().step_by(LINE_BYTES).take(MAX_LINES).fold(0, |sum, byte| sum ^ byte));
-}
-
 impl Snapshot for Published {
     fn catalog(&self) -> &Arc<Catalog> {
         &self.catalog
@@ -109,15 +102,6 @@ impl Snapshot for Published {
             Order::Key | Order::Token => self.cache.name(SubjectKind::Item, container.id, order_key),
         };
         self.cache.item(name, self.group, || self.item_at(container.id, order_key))
-    }
-
-    fn get_many(&self, container: &Container, order_keys: &[&[u8]]) -> Result<Vec<Option<Item>>> {
-        let mut items = Vec::with_capacity(order_keys.len());
-        for order_key in order_keys {
-            items.push(self.get_at(container, order_key)?);
-        }
-        items.iter().flatten().for_each(prefetch);
-        Ok(items)
     }
 
     fn scan(self: Arc<Self>, container: &Container, order_keys: &ByteRange, reverse: bool) -> Scan<Item> {
