@@ -3,6 +3,7 @@
 use std::{ffi::c_long, io, time::Duration};
 
 use mimalloc::sys::{mi_option_allow_thp, mi_option_purge_delay};
+use orrery_core::Store;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// Huge pages are faster, but leave some 100 MB resident that nothing uses.
@@ -12,6 +13,7 @@ const BUSY_BYTES: u64 = 48 << 20;
 /// takes an eighth of the time of indexed writes.
 const KEEP_FREED_MILLISECONDS: c_long = 10_000;
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
+const QUIET_LOOKS: u32 = 10;
 
 /// The process starts on small pages, so that an idle server stays small.
 pub fn choose_page_size(budget_bytes: u64) {
@@ -27,10 +29,11 @@ fn allow_huge_pages(_allowed: bool) {
     let _ = capctl::set_thp_disable(!_allowed);
 }
 
-/// From now on freed memory is kept for reuse while the budget has room, and given back at once when it has not.
-pub fn keep_freed_within(budget_bytes: u64) -> io::Result<()> {
+/// From now on freed memory is kept for reuse while writes go on and the budget has room, and given back otherwise.
+pub fn keep_freed_within(budget_bytes: u64, store: &Store) -> io::Result<()> {
+    let mut commits = store.watch();
     let watch = move || {
-        let (mut system, mut was_tight) = (System::new().ok(), None);
+        let (mut system, mut was_tight, mut quiet_looks) = (System::new().ok(), None, 0);
         let mut awaits_huge_pages = budget_bytes >= LEAST_BYTES_FOR_HUGE_PAGES;
         while let Some(resident) = system.as_mut().and_then(resident_bytes) {
             if resident > BUSY_BYTES && std::mem::take(&mut awaits_huge_pages) {
@@ -40,6 +43,10 @@ pub fn keep_freed_within(budget_bytes: u64) -> io::Result<()> {
             let is_tight = resident > budget_bytes / 8 * if was_tight == Some(true) { 5 } else { 6 };
             if was_tight.replace(is_tight) != Some(is_tight) {
                 mimalloc::option_set(mi_option_purge_delay, if is_tight { 0 } else { KEEP_FREED_MILLISECONDS });
+                mimalloc::collect(true);
+            }
+            quiet_looks = if commits.borrow_and_update().has_changed() { 0 } else { quiet_looks % QUIET_LOOKS + 1 };
+            if quiet_looks == QUIET_LOOKS {
                 mimalloc::collect(true);
             }
             std::thread::sleep(LOOK_INTERVAL);

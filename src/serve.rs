@@ -47,7 +47,7 @@ pub async fn run(settings: &Settings) -> Result<()> {
             .and_then(|pem| std::fs::write(path, pem))
             .map_err(|error| format!("cannot write --certificate-copy {}: {error}", path.display()))?;
     }
-    let watchdog = memory::keep_freed_within(settings.storage.memory_bytes()?)
+    let watchdog = memory::keep_freed_within(settings.storage.memory_bytes()?, &store)
         .and_then(|()| Watchdog::start(store.clone()))
         .map_err(|error| format!("cannot start threads: {error}"))?;
     let allowed = match access.allow_from.as_slice() {
