@@ -90,6 +90,7 @@ codes! {
     NoQueryExecutionPlans = 291,
     CursorInUse = 292,
     APIVersionError = 322,
+    APIStrictError = 323,
     MechanismUnavailable = 334,
     UnsupportedOpQueryCommand = 352,
     BSONObjectTooLarge = 10334,

@@ -1,8 +1,8 @@
 //! The MongoDB API. It presents itself as the primary of a one-member replica set of MongoDB 7.0.
 //!
-//! A request goes from `connection` through `wire` to `commands`. These parse their filters, updates and pipelines in
-//! `language`, and reach the store through `collection`. `mapping` turns items into documents and back, `changes` reads
-//! the change log, and `state` holds cursors and open transactions.
+//! A request goes from `connection` through `wire` to `commands`. These parse their filters and updates in `language`,
+//! stack aggregations in `pipeline`, and reach the store through `collection`. `mapping` turns items into documents and
+//! back, `changes` reads the change log, and `state` holds cursors and open transactions.
 
 mod auth;
 mod changes;
@@ -13,6 +13,7 @@ mod console;
 mod error;
 mod language;
 mod mapping;
+mod pipeline;
 mod state;
 mod wire;
 

@@ -8,6 +8,7 @@ import bson
 import pytest
 from bson.raw_bson import RawBSONDocument
 from pymongo import MongoClient
+from pymongo.server_api import ServerApi
 
 from harness import EMULATOR_KEY, WRONG_KEY, free_port
 
@@ -38,6 +39,14 @@ def test_without_signing_in_only_the_handshake_works(server):
         assert client.admin.command("hello")["setName"] == "globaldb"
         with refused(13):
             client.list_database_names()
+
+
+def test_a_strict_client_gets_only_the_commands_of_the_stable_api(server):
+    exercise(connect(server, server_api=ServerApi("1", strict=True)))
+    with connect(server, server_api=ServerApi("1", strict=True)) as client, refused(323, "distinct"):
+        client.connections.items.distinct("text")
+    with connect(server, server_api=ServerApi("1", strict=False)) as client:
+        assert client.connections.items.distinct("text") == ["abc" * 100]
 
 
 def test_over_tls(server):

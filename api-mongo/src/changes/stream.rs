@@ -16,9 +16,10 @@ use crate::error::{Result, bail, error};
 use crate::language::arguments::Arguments;
 use crate::language::context::Context;
 use crate::language::document::Document;
-use crate::language::pipeline::{Step, is_stage, split_stage};
+use crate::language::stage::{Step, split_stage};
 use crate::language::types::{AsBson, Bson, date, record, timestamp};
 use crate::mapping;
+use crate::pipeline::is_stage;
 use crate::state::Snapshots;
 
 #[derive(Clone)]

@@ -50,15 +50,9 @@ impl Token {
 
     pub fn to_value(self) -> Value {
         let Token { time: Stamp(time), ordinal, fragment, sequence, phase, range } = self;
-        let parts: [&[u8]; _] = [
-            &time.to_be_bytes(),
-            &ordinal.to_be_bytes(),
-            &fragment.to_be_bytes(),
-            &sequence.to_be_bytes(),
-            &[phase as u8],
-            &range.map_or(0, |range| range.wrapping_add(1)).to_be_bytes(),
-        ];
-        record! { "_data": hex::encode_upper(parts.concat()) }.into()
+        let (phase, range) = (phase as u8, range.map_or(0, |range| range.wrapping_add(1)));
+        record! { "_data": format!("{time:016X}{ordinal:08X}{fragment:04X}{sequence:08X}{phase:02X}{range:08X}") }
+            .into()
     }
 
     pub fn parse(token: &Value) -> Result<Token> {

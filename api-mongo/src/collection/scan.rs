@@ -1,5 +1,6 @@
 //! Reads the documents of a collection that match a filter, in a wanted order.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use orrery_core::Reader;
@@ -12,7 +13,7 @@ use super::index::{CLASS_ORDER, IndexSpec, Kind};
 use super::plan::Planner;
 use crate::error::{Error, Result, bail, error};
 use crate::language::collation::Collation;
-use crate::language::document::{Document, Documents, stream_of};
+use crate::language::document::{Document, Documents, Root, stream_of};
 use crate::language::filter::{Filter, Matcher};
 use crate::language::geo::Near;
 use crate::language::path::FieldPath;
@@ -107,9 +108,12 @@ impl Scan {
         let hinted = self.hint.as_ref().map(|hint| hint.index(collection)).transpose()?.flatten();
         let selection = self.select(reader, collection, self.query(collection, hinted)?)?;
         let matcher = self.matcher.clone();
-        let mut documents = selection.items.errors::<Error>().project(move |item| {
-            let document = Document::from(item);
-            Ok(matcher.matches(document.root())?.then_some(document))
+        let mut documents = selection.items.refill(move |item, document: &mut Document| {
+            let is_match = matcher.matches(Root::Stored(item.body(), &OnceCell::new()))?;
+            if is_match {
+                *document = item.into_owned().into();
+            }
+            Ok::<_, Error>(is_match)
         });
         if let Some(name) = hinted.filter(|index| index.coverage.is_some()).map(|index| index.name.clone()) {
             documents = covered_by(documents, collection.clone(), name);

@@ -19,8 +19,9 @@ use crate::language::collation::Collation;
 use crate::language::context::Context;
 use crate::language::document::Documents;
 use crate::language::path::FieldPath;
-use crate::language::pipeline::{Pipeline, split_stage};
+use crate::language::stage::split_stage;
 use crate::language::types::{AsBson, array, record, timestamp};
+use crate::pipeline::Pipeline;
 use crate::state::Source;
 use crate::wire::encode::MAX_DOCUMENT_BYTES;
 

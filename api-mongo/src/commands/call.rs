@@ -168,6 +168,10 @@ impl<'a> Request<'a> {
                 (self.has_write_concern, self.unmet_write_concern) = (true, write_concern(options("writeConcern")?)?)
             }
             "apiVersion" if value.as_str() != Some("1") => bail!(APIVersionError, "API version must be \"1\""),
+            "apiStrict" if value.as_bool() == Some(true) && !self.command.is_stable() => {
+                let name = self.command.name();
+                bail!(APIStrictError, "Provided apiStrict:true, but the command {name} is not in API Version 1.")
+            }
             "$clusterTime" | "$readPreference" | "comment" | "apiVersion" | "apiStrict" | "apiDeprecationErrors" => {}
             _ if Some(name) == self.batch_name() => {
                 let elements = value.as_array().ok_or_else(mistyped)?.into_iter();

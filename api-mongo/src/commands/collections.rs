@@ -12,8 +12,9 @@ use crate::collection::{Collection, Namespace, define};
 use crate::error::{Result, bail};
 use crate::language::arguments::Arguments;
 use crate::language::collation::Collation;
-use crate::language::pipeline::{Step, is_stage, split_stage};
+use crate::language::stage::{Step, split_stage};
 use crate::language::types::{AsBson, Bson, count, record};
+use crate::pipeline::is_stage;
 
 pub async fn create(call: &mut Call<'_>) -> Result<Record> {
     let namespace = call.namespace()?;

@@ -141,6 +141,18 @@ commands! {
     ShardCollection "shardCollection" | "shardcollection" Alone => cosmos::shard_collection,
 }
 
+impl Command {
+    /// Whether it is in version 1 of the Stable API.
+    fn is_stable(self) -> bool {
+        use Command::*;
+        matches!(self, Find | Insert | Update | Delete | FindAndModify | Aggregate | Count | GetMore | KillCursors)
+            || matches!(self, Explain | Hello | Ping | SaslStart | SaslContinue | Logout)
+            || matches!(self, CommitTransaction | AbortTransaction | RefreshSessions | EndSessions)
+            || matches!(self, Create | CollMod | Drop | DropDatabase | CreateIndexes | DropIndexes)
+            || matches!(self, ListIndexes | ListCollections | ListDatabases)
+    }
+}
+
 /// MongoDB's commands that are known, and left out on purpose.
 fn explain_absence(name: &str) -> Option<&'static str> {
     Some(match name {

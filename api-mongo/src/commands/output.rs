@@ -17,7 +17,7 @@ use crate::language::context::{Context, Definitions};
 use crate::language::document::{Document, Documents};
 use crate::language::filter::Matcher;
 use crate::language::path::FieldPath;
-use crate::language::pipeline::split_stage;
+use crate::language::stage::split_stage;
 use crate::language::types::{AsBson, record};
 use crate::language::update::Update;
 

@@ -13,7 +13,7 @@ use super::expression::check_bounds;
 use crate::error::{Error, Result};
 use crate::mapping;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Document {
     item: Option<Item>,
     shown: OnceCell<Record>,

@@ -1,4 +1,4 @@
-//! MongoDB's query language: filters, updates, projections, expressions and pipelines.
+//! MongoDB's query language: filters, updates, projections and expressions. Nothing here reads the store.
 
 pub mod accumulator;
 pub mod arguments;
@@ -12,10 +12,10 @@ pub mod geo;
 pub mod number;
 mod order;
 pub mod path;
-pub mod pipeline;
 pub mod projection;
 pub mod regex;
 pub mod sort;
+pub mod stage;
 pub mod text;
 pub mod types;
 pub mod update;

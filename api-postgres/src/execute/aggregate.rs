@@ -64,7 +64,7 @@ pub fn open<'a>(
         });
         return stream(frame, whole);
     }
-    let groups = rows.group_visited(
+    let groups = rows.group(
         move |row, out| write_key(keys, row, &for_keys, out),
         move |row| Ok(start(row.clone())),
         move |group, row| group.add(aggregates, &row, &for_rows),

@@ -125,7 +125,7 @@ fn open_beside<'a>(node: &'a Node, frame: &Frame<'a>, outer: &[Datum]) -> Result
         Node::Distinct { input, keys, keeps_order } => {
             let (rows, key) =
                 (open(input, frame)?, move |row: &Row, out: &mut Vec<u8>| write_key(keys, row, &own, out));
-            if *keeps_order { rows.distinct(key) } else { rows.group_visited(key, |_| Ok(Row::default()), keep_first) }
+            if *keeps_order { rows.distinct(key) } else { rows.group(key, |_| Ok(Row::default()), keep_first) }
         }
         Node::Limit { input, limit, offset } => {
             let (limit, offset) = (count(limit, frame)?, count(offset, frame)?);
@@ -236,7 +236,8 @@ fn compare<'a>(sides: &'a [Node; 2], keeps_shared: bool, keeps_repeats: bool, fr
             Ok(())
         },
         |_| Ok((Row::default(), [0usize; 2])),
-        |(kept, counts), mut row| {
+        |(kept, counts), row| {
+            let mut row = row.into_owned();
             counts[row.0.pop().unwrap_or_default().int() as usize] += 1;
             keep_first(kept, Cow::Owned(row))
         },

@@ -1,5 +1,7 @@
 //! Tells the core what a scan's conditions imply, and turns the items that it selects into rows.
 
+use std::borrow::Cow;
+
 use orrery_core::identity::text_to_id;
 use orrery_core::index::SortField;
 use orrery_core::query::{Condition, Interval, JoinTable, Position, Query, Stream};
@@ -45,7 +47,7 @@ pub fn open<'a>(scan: &'a Scan, frame: &Frame<'a>, outer: &[Datum], wanted: Opti
     let (query, is_in_key_order) = query(scan, &known, wanted, frame.environment)?;
     let selection = reader.query(container, &query, &Position::default())?;
     let (items, is_sorted) = (selection.items, is_in_key_order || selection.sorted && !query.order.is_empty());
-    let to_row = move |item: &Item, row: &mut Row| fill(scan, item, row, &own);
+    let to_row = move |item: Cow<'_, Item>, row: &mut Row| fill(scan, &item, row, &own);
     // The filter meets the best items twice.
     match wanted.filter(|_| !is_sorted && !scan.order.is_empty() && !scan.filter.iter().any(Expr::is_volatile)) {
         Some(wanted) => Ok((best(items.errors(), scan, wanted, frame.clone()).refill(to_row), true)),

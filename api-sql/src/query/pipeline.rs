@@ -80,36 +80,45 @@ impl Pipeline<'_> {
         }))
     }
 
-    /// The block's input, and whether it comes in the block's order.
-    fn input(&mut self, block: &Block, needed: Option<u64>) -> Result<(Rows, bool)> {
+    /// The block's input, and whether it comes in the block's order. Without joins, it has passed the filter.
+    fn input(&mut self, block: &Arc<Block>, needed: Option<u64>) -> Result<(Rows, bool)> {
+        let (environment, own) = (self.environment.clone(), block.clone());
+        let passes = move |scope: &Scope<'_>| if own.joins.is_empty() { own.admits(scope) } else { Ok(true) };
         let rows = match (&block.input, &self.source, &self.environment.collection) {
             (Input::Container, Source::Items { reader, extent }, Some(collection)) => {
                 let search = nearest::search(reader, collection, extent, block)?;
                 self.fixed_price = search.as_ref().map(|search| search.price);
-                if let Some(items) = search.and_then(|search| search.candidates) {
-                    self.access = Some(Access::Index(vec![("vector".into(), None)]));
-                    return Ok((self.listed(items.into_iter().map(|item| Row::of(Output::Item(item)))), false));
-                }
-                let hints = condition::hints(block, &collection.dialect);
-                let hints = Query { fields: block.fields_read(), by_hash: self.by_hash, ..hints };
-                let limit = needed.filter(|_| block.order.len() == hints.order.len());
-                let selection = reader.query(&collection.container, &extent.restrict(hints, limit), self.position)?;
-                self.access = Some(selection.access);
-                let rows = selection.items.errors().project(|item| Ok(Some(Row::of(Output::Item(item)))));
-                return Ok((rows, selection.sorted));
+                let Some(items) = search.and_then(|search| search.candidates) else {
+                    let hints = condition::hints(block, &collection.dialect);
+                    let hints = Query { fields: block.fields_read(), by_hash: self.by_hash, ..hints };
+                    let limit = needed.filter(|_| block.order.len() == hints.order.len());
+                    let query = extent.restrict(hints, limit);
+                    let selection = reader.query(&collection.container, &query, self.position)?;
+                    self.access = Some(selection.access);
+                    let rows = selection.items.refill(move |item, row: &mut Row| {
+                        let is_given = environment.within_item(&item, &passes)?;
+                        if is_given {
+                            row.subject = Output::Item(item.into_owned());
+                        }
+                        Ok::<_, Error>(is_given)
+                    });
+                    return Ok((rows, selection.sorted));
+                };
+                self.access = Some(Access::Index(vec![("vector".into(), None)]));
+                self.listed(items.into_iter().map(|item| Row::of(Output::Item(item))))
             }
             (Input::Container, Source::Resources(resources), _) => {
                 let resources = resources.clone();
                 self.listed((0..resources.len()).map(move |at| Row::of(Output::Value(resources[at].clone()))))
             }
             (Input::Results(inner), ..) => {
-                let environment = self.environment.clone();
+                let environment = environment.clone();
                 self.results(inner, None)?
                     .project(move |result| Ok(Some(Row::of_variables(vec![environment.value_of(result)]))))
             }
-            _ => self.listed([Row::of_variables(Vec::new())].into_iter()),
+            _ => self.listed([Row::default()].into_iter()),
         };
-        Ok((rows, false))
+        Ok((rows.filter(move |row| environment.within(row, &passes)), false))
     }
 
     fn listed<T: Send + 'static>(&self, rows: impl Iterator<Item = T> + Send + 'static) -> Stream<'static, T, Error> {
@@ -128,10 +137,10 @@ impl Pipeline<'_> {
     /// The rows that pass the joins and the filter, and whether they come in the block's order.
     fn rows(&mut self, block: &Arc<Block>, needed: Option<u64>) -> Result<(Rows, bool)> {
         let (input, is_sorted) = self.input(block, needed)?;
-        let (environment, block) = (self.environment.clone(), block.clone());
         if block.joins.is_empty() {
-            return Ok((input.filter(move |row| environment.within(row, |scope| block.admits(scope))), is_sorted));
+            return Ok((input, is_sorted));
         }
+        let (environment, block) = (self.environment.clone(), block.clone());
         let mut memory = environment.budget.memory();
         let joined = input.unnest(move |row| {
             memory.shrink(memory.used_bytes());
@@ -232,12 +241,14 @@ impl Pipeline<'_> {
             }
             _ => {
                 let (mut group, mut memory) = (grouping.whole(), self.environment.budget.memory());
-                for row in self.drained(|pipeline| pipeline.input(block, None))?.0 {
-                    let add = |scope: &Scope<'_>| {
-                        memory.grow(grouping.add(&mut group, scope)?).map_err(Error::from).and(MORE)
+                let mut add =
+                    |scope: &Scope<'_>| memory.grow(grouping.add(&mut group, scope)?).map_err(Error::from).and(MORE);
+                self.drained(|pipeline| pipeline.input(block, None))?.0.visit_all(|row| {
+                    let add_all = |scope: &Scope<'_>| {
+                        if block.joins.is_empty() { add(scope) } else { block.for_each_row(scope, &mut add) }
                     };
-                    let _ = self.environment.within(&row?, |scope| block.for_each_row(scope, add))?;
-                }
+                    self.environment.within(&row, add_all).map(drop)
+                })?;
                 group
             }
         };

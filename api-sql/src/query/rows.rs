@@ -41,9 +41,14 @@ impl Environment {
     }
 
     #[inline]
+    fn document_of<'a>(&'a self, item: &'a Item) -> Option<Document<'a>> {
+        self.collection.as_ref().map(|collection| Document::of(item, &collection.home))
+    }
+
+    #[inline]
     fn document<'a>(&'a self, subject: &'a Output) -> Option<Document<'a>> {
         match subject {
-            Output::Item(item) => self.collection.as_ref().map(|collection| Document::of(item, &collection.home)),
+            Output::Item(item) => self.document_of(item),
             Output::Value(value) => value.view().as_record().map(Document::bare),
         }
     }
@@ -51,6 +56,11 @@ impl Environment {
     #[inline]
     pub fn within<T>(&self, row: &Row, work: impl FnOnce(&Scope<'_>) -> T) -> T {
         Scope::new(self, self.document(&row.subject)).restore(&row.variables, work)
+    }
+
+    #[inline]
+    pub fn within_item<T>(&self, item: &Item, work: impl FnOnce(&Scope<'_>) -> T) -> T {
+        work(&Scope::new(self, self.document_of(item)))
     }
 
     pub fn write(&self, output: &Output, out: &mut Vec<u8>) {
@@ -89,6 +99,12 @@ impl Row {
 
     pub fn of_variables(variables: Vec<Value>) -> Row {
         Row { subject: Output::Value(Value::Null), variables }
+    }
+}
+
+impl Default for Row {
+    fn default() -> Row {
+        Row::of_variables(Vec::new())
     }
 }
 

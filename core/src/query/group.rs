@@ -16,16 +16,6 @@ impl<'a, T: Row + 'a, E: From<Error> + 'a> Stream<'a, T, E> {
     /// sorted on disk and added group by group.
     pub fn group<A: Send + 'a>(
         self,
-        key_of: impl FnMut(&T, &mut Vec<u8>) -> Result<(), E> + Send + 'a,
-        start: impl FnMut(&T) -> Result<A, E> + Send + 'a,
-        mut add: impl FnMut(&mut A, T) -> Result<usize, E> + Send + 'a,
-    ) -> Stream<'a, A, E> {
-        self.group_visited(key_of, start, move |group, row| add(group, row.into_owned()))
-    }
-
-    /// Like [`Stream::group`], for an `add` that seldom needs to own its row.
-    pub fn group_visited<A: Send + 'a>(
-        self,
         mut key_of: impl FnMut(&T, &mut Vec<u8>) -> Result<(), E> + Send + 'a,
         mut start: impl FnMut(&T) -> Result<A, E> + Send + 'a,
         mut add: impl FnMut(&mut A, Cow<'_, T>) -> Result<usize, E> + Send + 'a,

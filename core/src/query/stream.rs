@@ -152,7 +152,7 @@ impl<'a, T: Send + 'a, E: From<Error> + 'a> Stream<'a, T, E> {
     /// row or one that it has had before, and tells whether to give it.
     pub fn refill<U: Default + Send + 'a, F: From<E> + From<Error> + 'a>(
         self,
-        fill: impl FnMut(&T, &mut U) -> Result<bool, F> + Send + 'a,
+        fill: impl FnMut(Cow<'_, T>, &mut U) -> Result<bool, F> + Send + 'a,
     ) -> Stream<'a, U, F>
     where
         T: Clone,
@@ -306,11 +306,11 @@ struct Refill<'a, T, E, U, P> {
 
 impl<T: Clone + Send, U: Default + Send, E, F: From<E>, P> Operator<U, F> for Refill<'_, T, E, U, P>
 where
-    P: FnMut(&T, &mut U) -> Result<bool, F> + Send,
+    P: FnMut(Cow<'_, T>, &mut U) -> Result<bool, F> + Send,
 {
     fn next(&mut self) -> Result<Option<U>, F> {
         while let Some(row) = self.input.next().transpose()? {
-            if (self.fill)(&row, &mut self.spare)? {
+            if (self.fill)(Cow::Owned(row), &mut self.spare)? {
                 return Ok(Some(std::mem::take(&mut self.spare)));
             }
         }
@@ -324,7 +324,7 @@ where
                 if filled == lent.len() {
                     lent.push(U::default());
                 }
-                fill(&row, &mut lent[filled]).map(|is_given| filled += usize::from(is_given))
+                fill(row, &mut lent[filled]).map(|is_given| filled += usize::from(is_given))
             })?
         {}
         Ok(&lent[..filled])

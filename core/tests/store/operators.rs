@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use orrery_core::query::{JoinTable, Position, Stream};
@@ -47,7 +48,7 @@ fn paged(
 }
 
 fn sums(rows: Stream<'_, Value>, modulus: i64) -> Stream<'_, Value> {
-    let add = |sum: &mut i64, row: Value| {
+    let add = |sum: &mut i64, row: Cow<'_, Value>| {
         *sum += integer(&row);
         Ok(0)
     };

@@ -13,7 +13,7 @@ use super::context::Context;
 use super::document::Document;
 use super::filter::{Filter, Matcher};
 use super::path::{FieldPath, is_reference_field};
-use super::pipeline::Reshape;
+use super::stage::Reshape;
 use crate::error::{Result, bail};
 
 pub enum Update {

@@ -6,7 +6,7 @@ use orrery_core::value::{Record, Value};
 
 use super::dependencies::fields_read;
 use super::group::{Group, count_stages};
-use super::{Pipeline, is_sorted_again, match_filter, output_path, split_stage, wanted};
+use super::{Pipeline, is_sorted_again, output_path, wanted};
 use crate::collection::scan::{Hint, Plan, Scan, near_path};
 use crate::collection::view::View;
 use crate::collection::{Collection, statistics};
@@ -16,6 +16,7 @@ use crate::language::document::{Document, Documents, stream_of, stream_of_record
 use crate::language::expression::Expression;
 use crate::language::filter::Matcher;
 use crate::language::geo::Near;
+use crate::language::stage::{match_filter, split_stage};
 use crate::language::types::{array, count, date, now_millis, record};
 
 impl Pipeline {

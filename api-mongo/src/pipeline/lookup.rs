@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use orrery_core::query::{Access, JoinTable};
 use orrery_core::value::{Record, Value, ValueRef};
 
-use super::{Held, Pipeline, output_path, split_stage, stage};
+use super::{Held, Pipeline, output_path, stage};
 use crate::collection::Collection;
 use crate::collection::scan::Scan;
 use crate::error::{Code, Error, Result, bail};
@@ -16,6 +16,7 @@ use crate::language::document::{Document, Documents, stream_of};
 use crate::language::expression::{Expression, Operand};
 use crate::language::filter::Matcher;
 use crate::language::path::FieldPath;
+use crate::language::stage::split_stage;
 use crate::language::types::{Bson, array, record};
 
 /// Finds the documents of another collection whose field equals one of some values.

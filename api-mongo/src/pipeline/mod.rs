@@ -8,9 +8,9 @@ mod densify;
 mod dependencies;
 mod group;
 mod lookup;
-mod reshape;
 mod series;
 mod source;
+mod unwind;
 mod window;
 
 use std::sync::Arc;
@@ -18,16 +18,16 @@ use std::sync::Arc;
 use orrery_core::query::Row;
 use orrery_core::value::{Record, Value};
 use orrery_core::{Budget, Reader};
-pub use reshape::{Reshape, Step};
 
-use super::arguments::Arguments;
-use super::context::Context;
-use super::document::{Document, Documents, stream_of};
-use super::path::{FieldPath, check_name};
-use super::sort::Sort;
-use super::types::{AsBson, record};
 use crate::collection::Namespace;
 use crate::error::{Result, bail};
+use crate::language::arguments::Arguments;
+use crate::language::context::Context;
+use crate::language::document::{Document, Documents, stream_of};
+use crate::language::path::{FieldPath, check_name};
+use crate::language::sort::Sort;
+use crate::language::stage::{Step, split_stage};
+use crate::language::types::{AsBson, record};
 
 const MAX_STAGES: usize = 1000;
 const MAX_NESTING: usize = 20;
@@ -42,15 +42,6 @@ pub struct Pipeline {
     /// How many pipelines this one is inside.
     nesting: usize,
     stages_around: usize,
-}
-
-/// A stage's name and specification.
-pub fn split_stage(stage: &Value) -> Result<(&str, &Value)> {
-    match stage {
-        Value::Record(Record(fields)) if let [(name, spec)] = fields.as_slice() => Ok((name, spec)),
-        Value::Record(_) => bail!(40323, "A pipeline stage specification object must contain exactly one field."),
-        _ => bail!(TypeMismatch, "Each element of the 'pipeline' array must be an object"),
-    }
 }
 
 impl Pipeline {
@@ -140,7 +131,7 @@ fn builder(name: &str) -> Result<Builder> {
         "$skip" => |input, spec, _| Ok(input.skip(skip(spec)?)),
         "$limit" => |input, spec, _| Ok(input.limit(limit(spec)?)),
         "$sample" => |input, spec, _| sample(input, spec),
-        "$unwind" => |input, spec, _| reshape::unwind(input, spec),
+        "$unwind" => |input, spec, _| unwind::unwind(input, spec),
         "$group" => |input, spec, pipeline| Ok(group::Group::parse(spec, &pipeline.context)?.apply(input)),
         "$count" => |input, spec, pipeline| pipeline.stack(input, &group::count_stages(spec)?),
         "$sortByCount" => |input, spec, pipeline| pipeline.stack(input, &group::sort_by_count_stages(spec)?),
@@ -167,14 +158,6 @@ fn builder(name: &str) -> Result<Builder> {
 /// Whether there is such a stage, other than a [`Step`].
 pub fn is_stage(name: &str) -> bool {
     name == "$sort" || builder(name).err().is_none_or(|error| error.code().0 != 40324)
-}
-
-fn match_filter(spec: &Value) -> Result<&Record> {
-    if let Value::Record(filter) = spec {
-        Ok(filter)
-    } else {
-        bail!(15959, "the match filter must be an expression in an object")
-    }
 }
 
 fn skip(spec: &Value) -> Result<u64> {

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use orrery_core::value::Value;
 
-use super::split_stage;
 use crate::language::path::is_reference_field;
+use crate::language::stage::split_stage;
 use crate::mapping::stored_name;
 
 /// The stored names of the only top-level fields that matter, if a stage comes after which no other field can show.
