@@ -43,7 +43,9 @@ def test_the_certificate_is_served_without_a_private_key_in_the_same_file(start_
 def test_data_needs_the_key(start_server, manage):
     server = start_server("--ephemeral")
     assert requests.get(url(server, "api/catalog")).status_code == 401
-    assert manage(server, "GET", "catalog", key=WRONG_KEY).status_code == 401
+    refusal = manage(server, "GET", "catalog", key=WRONG_KEY)
+    assert refusal.status_code == 401
+    assert "refused the key" in refusal.text
     assert manage(server, "GET", "catalog").json()["databases"] == []
 
 

@@ -81,7 +81,8 @@ async fn authorize(context: &Context, request: &Request) -> Result<()> {
         return Ok(());
     }
     request.peer.sign_in_failed().await;
-    Err(Error::new(StatusCode::UNAUTHORIZED, "send the account key as `Authorization: Bearer KEY`"))
+    let cause = key.map_or("send the account key as `Authorization: Bearer KEY`", |_| "the server refused the key");
+    Err(Error::new(StatusCode::UNAUTHORIZED, cause))
 }
 
 impl Call<'_> {

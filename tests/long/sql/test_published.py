@@ -1,4 +1,4 @@
-"""Microsoft's published queries, grammar cases, plans and key hashes. See docs/nosql.md for the command."""
+"""Microsoft's published queries, grammar cases, plans and key hashes. See docs/conformance.md for the command."""
 
 import json
 import os
