@@ -10,6 +10,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crossbeam_utils::CachePadded;
+use parking_lot::RwLock;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::births::Births;
@@ -20,6 +22,7 @@ use crate::graph::Adjacency;
 use crate::{Item, Result};
 
 const STRIPES: usize = 1 << 17;
+const SHELVES: usize = 16;
 const OVERHEAD_BYTES: usize = 128;
 
 /// A hash that is wide enough to stand for what it names. Its seed is random, so collisions cannot be aimed.
@@ -28,13 +31,14 @@ pub(super) type Name = u128;
 pub(super) struct Cache {
     seed: u64,
     stripes: Box<[AtomicU64]>,
-    /// One shelf for all three kinds, so that each may take what the others leave.
-    shelf: Shelf,
+    /// All three kinds share them, so that each may take what the others leave.
+    shelves: [CachePadded<RwLock<Shelf>>; SHELVES],
     births: Births,
 }
 
-/// Each value is kept with its origin and its size.
-type Shelf = quick_cache::sync::Cache<Name, (Kept, Origin, u32), BySize, foldhash::fast::RandomState>;
+type Shelf = quick_cache::unsync::Cache<Name, Shelved, BySize, foldhash::fast::RandomState>;
+/// A value, its origin and its size.
+type Shelved = (Kept, Origin, u32);
 
 #[derive(Clone)]
 enum Kept {
@@ -53,8 +57,8 @@ enum Origin {
 #[derive(Clone)]
 struct BySize;
 
-impl quick_cache::Weighter<Name, (Kept, Origin, u32)> for BySize {
-    fn weight(&self, _: &Name, (_, _, bytes): &(Kept, Origin, u32)) -> u64 {
+impl quick_cache::Weighter<Name, Shelved> for BySize {
+    fn weight(&self, _: &Name, (_, _, bytes): &Shelved) -> u64 {
         u64::from(*bytes)
     }
 }
@@ -62,16 +66,18 @@ impl quick_cache::Weighter<Name, (Kept, Origin, u32)> for BySize {
 impl Cache {
     /// No container from `first_new_container` on exists yet.
     pub fn new(bytes: u64, first_new_container: ContainerId) -> Cache {
-        let options = quick_cache::OptionsBuilder::new()
-            .shards(16)
-            .estimated_items_capacity((bytes as usize / 1024).clamp(64, 1 << 16))
-            .weight_capacity(bytes)
-            .build()
-            .expect("the options are in range");
+        let shelf = |_| {
+            let options = quick_cache::OptionsBuilder::new()
+                .estimated_items_capacity((bytes as usize / 1024).clamp(64, 1 << 16) / SHELVES)
+                .weight_capacity(bytes / SHELVES as u64)
+                .build()
+                .expect("the options are in range");
+            RwLock::new(Shelf::with_options(options, BySize, Default::default(), Default::default())).into()
+        };
         Cache {
             seed: RandomState::new().hash_one(()),
             stripes: (0..STRIPES).map(|_| AtomicU64::new(0)).collect(),
-            shelf: Shelf::with_options(options, BySize, Default::default(), Default::default()),
+            shelves: std::array::from_fn(shelf),
             births: Births::new(first_new_container, bytes / 16),
         }
     }
@@ -117,7 +123,7 @@ impl Cache {
     pub fn write_item(&self, container: ContainerId, name: Name, group: u64, existed: bool, item: Option<&Item>) {
         self.mark_written(name, group);
         if existed {
-            self.shelf.remove(&name);
+            self.shelves[shelf_of(name)].write().remove(&name);
         } else {
             self.births.record(container, name);
         }
@@ -143,6 +149,22 @@ impl Cache {
         Ok(item)
     }
 
+    /// Those of the items that are kept, as they were after `group`.
+    ///
+    /// Each step waits for memory. Taken for all items in turn, with no lock in between, these waits overlap.
+    pub fn kept_items(&self, names: &[Name], group: u64) -> Vec<Option<Item>> {
+        let needed = names.iter().fold(0u32, |needed, name| needed | 1 << shelf_of(*name));
+        let shelves: [_; SHELVES] = std::array::from_fn(|at| (needed >> at & 1 == 1).then(|| self.shelves[at].read()));
+        let found: Vec<_> = names.iter().map(|name| shelves[shelf_of(*name)].as_ref()?.get(name)).collect();
+        let item = |(shelved, name): (Option<_>, &Name)| match self.if_current(shelved?, *name, group)? {
+            Kept::Item(item) => Some(item),
+            _ => None,
+        };
+        let items: Vec<_> = found.into_iter().zip(names).map(item).collect();
+        items.iter().flatten().for_each(|item| prefetch(item));
+        items.into_iter().map(Option::<&Item>::cloned).collect()
+    }
+
     #[inline]
     pub fn adjacency(
         &self,
@@ -162,7 +184,7 @@ impl Cache {
     #[inline]
     pub fn block(&self, run: u64, number: usize, read: impl FnOnce() -> Result<Block>) -> Result<Arc<Block>> {
         let name = Name::from(run) << 64 | number as Name;
-        if let Some((Kept::Block(block), ..)) = self.shelf.get(&name) {
+        if let Some(Kept::Block(block)) = self.get(name, 0) {
             return Ok(block);
         }
         let block = Arc::new(read()?);
@@ -172,8 +194,12 @@ impl Cache {
 
     #[inline]
     fn get(&self, name: Name, group: u64) -> Option<Kept> {
-        let (value, origin, _) = self.shelf.get(&name)?;
-        let is_current = match origin {
+        self.if_current(self.shelves[shelf_of(name)].read().get(&name)?, name, group).cloned()
+    }
+
+    #[inline]
+    fn if_current<'a>(&self, (value, origin, _): &'a Shelved, name: Name, group: u64) -> Option<&'a Kept> {
+        let is_current = match *origin {
             Origin::ReadAfter(read_after) => self.is_unwritten_since(name, group.min(read_after)),
             Origin::WrittenIn(written_in) => written_in <= group,
         };
@@ -188,7 +214,20 @@ impl Cache {
 
     fn shelve(&self, name: Name, value: Kept, origin: Origin, bytes: usize) {
         if let Ok(bytes) = u32::try_from(bytes + OVERHEAD_BYTES) {
-            self.shelf.insert(name, (value, origin, bytes));
+            self.shelves[shelf_of(name)].write().insert(name, (value, origin, bytes));
         }
     }
+}
+
+#[inline]
+fn shelf_of(name: Name) -> usize {
+    (name ^ name >> 64) as usize % SHELVES
+}
+
+/// Brings the item's first fields into the processor's cache.
+#[inline]
+fn prefetch(item: &Item) {
+    const LINE_BYTES: usize = 64;
+    const LINES: usize = 8;
+    std::hint::black_box(item.as_bytes().iter().step_by(LINE_BYTES).take(LINES).fold(0, |sum, byte| sum ^ byte));
 }

@@ -39,6 +39,13 @@ impl Published {
         self.stored.get(Space::Items, &key_in(container, &[order_key]))?.map(read_item).transpose()
     }
 
+    fn name_at(&self, container: &Container, order_key: &[u8]) -> Name {
+        match container.order {
+            Order::Insertion => self.cache.name_of_number(container.id, order_key),
+            Order::Key | Order::Token => self.cache.name(SubjectKind::Item, container.id, order_key),
+        }
+    }
+
     /// `name` is that of the key.
     pub fn item_named(&self, name: Name, container: &Container, key: &[u8]) -> Result<Option<Item>> {
         if self.cache.was_never_written(container.id, name) {
@@ -97,11 +104,16 @@ impl Snapshot for Published {
     }
 
     fn get_at(&self, container: &Container, order_key: &[u8]) -> Result<Option<Item>> {
-        let name = match container.order {
-            Order::Insertion => self.cache.name_of_number(container.id, order_key),
-            Order::Key | Order::Token => self.cache.name(SubjectKind::Item, container.id, order_key),
-        };
-        self.cache.item(name, self.group, || self.item_at(container.id, order_key))
+        self.cache.item(self.name_at(container, order_key), self.group, || self.item_at(container.id, order_key))
+    }
+
+    fn get_many(&self, container: &Container, order_keys: &[&[u8]]) -> Result<Vec<Option<Item>>> {
+        let names: Vec<_> = order_keys.iter().map(|order_key| self.name_at(container, order_key)).collect();
+        let mut items = self.cache.kept_items(&names, self.group);
+        for (item, order_key) in items.iter_mut().zip(order_keys).filter(|(item, _)| item.is_none()) {
+            *item = self.get_at(container, order_key)?;
+        }
+        Ok(items)
     }
 
     fn scan(self: Arc<Self>, container: &Container, order_keys: &ByteRange, reverse: bool) -> Scan<Item> {
