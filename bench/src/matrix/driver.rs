@@ -14,7 +14,7 @@ const LOADING_CONNECTIONS: usize = 4;
 const LATENCY_LIMIT: Duration = Duration::from_millis(10);
 /// A scan keeps about half of the items.
 const LEAST_AGES: [u64; 4] = [48, 49, 50, 51];
-/// A warm-up of reads lasts long enough to read most items once at this rate, if the caches can hold them.
+/// A warm-up of reads lasts long enough to read most items once at this rate.
 const WARMING_READS_PER_SECOND: f64 = 40_000.0;
 /// Coprime to any count of items, so that updates under way never meet on one item.
 const UPDATE_STRIDE: u64 = 1_000_003;
@@ -209,7 +209,7 @@ impl Trial {
             _ => (usize::MAX, 1),
         };
         let warming_seconds = match operation {
-            Read | Query | Sort if case.memory_megabytes.is_none() => loaded as f64 / WARMING_READS_PER_SECOND,
+            Read | Query | Sort => loaded as f64 / WARMING_READS_PER_SECOND,
             _ => 0.0,
         };
         let quota = |(server, data): (&Server, &Data)| match operation {
