@@ -108,10 +108,7 @@ impl Error {
         let body = json!({"odata.error": {"code": self.code.name(), "message": message}});
         let mut reply = Reply::new(self.code.status());
         if let Some(wait) = self.retry_after {
-            // The Table SDKs repeat a POST only if it has the standard header, which counts whole seconds.
-            reply = reply
-                .with_header("x-ms-retry-after-ms", wait.as_millis().to_string())
-                .with_header("Retry-After", wait.as_secs_f64().round().max(1.0).to_string());
+            reply = reply.with_header("x-ms-retry-after-ms", wait.as_millis().to_string());
         }
         reply
             .with_header("x-ms-error-code", self.code.name())

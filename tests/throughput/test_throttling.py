@@ -1,6 +1,7 @@
 """These never count on how fast the machine is. The rates are measured in tests/long/throughput."""
 
 import pytest
+from azure.core.exceptions import HttpResponseError
 from azure.cosmos import PartitionKey
 from azure.data.tables import TableServiceClient
 from pymongo.errors import BulkWriteError
@@ -108,6 +109,18 @@ def test_a_throttled_cursor_keeps_its_place(server, manage):
         assert refusal(more).retry_ms == 100
         assert [item["_id"] for item in more()["cursor"]["nextBatch"]] == [2, 3]
         assert manage("GET", "stats", **door.names)["requests"] == 4
+
+
+@pytest.mark.parametrize(("agent", "seconds"), [("shop azsdk-python-data-tables/12.7.0", "0.1"), ("curl/8.0", "1")])
+def test_only_python_is_told_a_fraction_of_a_second_by_the_table_api(server, manage, agent, seconds):
+    def send_as_agent(request):
+        request.http_request.headers["User-Agent"] = agent
+
+    with Table(server) as door, pytest.raises(HttpResponseError) as caught:
+        manage("POST", "faults", {"kind": "throttle", "count": 1} | door.names)
+        door.items.create_entity({"PartitionKey": "p", "RowKey": "r"}, raw_request_hook=send_as_agent)
+    headers = caught.value.response.headers
+    assert (headers["Retry-After"], headers["x-ms-retry-after-ms"]) == (seconds, "100")
 
 
 def test_a_procedure_cannot_catch_a_throttle(sql, manage):
