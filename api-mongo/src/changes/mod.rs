@@ -3,6 +3,7 @@
 mod difference;
 mod follower;
 pub mod journal;
+mod shown;
 mod split;
 mod stream;
 mod token;

@@ -8,6 +8,7 @@ use orrery_core::{Container, Item, Reader};
 
 use super::follower::{Follower, Occurrence, Scope};
 use super::journal::{Entry, namespace_record};
+use super::shown::ShownEvent;
 use super::token::{Phase, Token, from_timestamp, to_timestamp};
 use super::{difference, split};
 use crate::collection::define::IMAGES;
@@ -21,6 +22,7 @@ use crate::language::types::{AsBson, Bson, date, record, timestamp};
 use crate::mapping;
 use crate::pipeline::is_stage;
 use crate::state::Snapshots;
+use crate::wire::encode::BsonWriter;
 
 #[derive(Clone)]
 pub struct ChangeStream {
@@ -114,23 +116,26 @@ impl ChangeStream {
         self.follower.position.phase == Phase::Invalidated
     }
 
-    /// Offers the new events until `take` declines one.
+    /// Offers the new events, each as what writes its fields, until `take` declines one.
     pub fn poll(
         &mut self,
         reader: &Reader,
         earlier: &Snapshots,
-        mut take: impl FnMut(&Document) -> Result<bool>,
+        mut take: impl FnMut(&dyn Fn(&mut BsonWriter)) -> Result<bool>,
     ) -> Result<()> {
         let mut follower = self.follower.clone();
         // The last fragment that was taken, of an event whose others were not.
         let mut unfinished = Some(follower.position).filter(|position| position.fragment > 0);
-        let mut offer = |token: Token, event: Option<Record>| {
-            let Some(event) = event.map_or(Ok(None), |event| self.reshape(token, event))? else { return Ok(true) };
+        let mut offer = |token: Token, event: ShownEvent| {
+            if self.steps.is_empty() && !self.splits {
+                return take(&|writer| event.write_fields(writer));
+            }
+            let Some(event) = self.reshape(token, event.into_record())? else { return Ok(true) };
             let Some(fragments) = self.splits.then(|| split::fragments(event.root().whole(), token)).flatten() else {
-                return take(&event);
+                return take(&|writer| event.write_fields(writer));
             };
             for (after, fragment) in fragments.into_iter().skip(unfinished.map_or(0, |last| last.fragment.into())) {
-                if !take(&fragment.into())? {
+                if !take(&|writer| writer.fields(fragment.view()))? {
                     return Ok(false);
                 }
                 unfinished = Some(after).filter(|after| after.fragment > 0);
@@ -139,12 +144,14 @@ impl ChangeStream {
         };
         follower.follow(reader, earlier, |token, occurrence| match occurrence {
             Occurrence::Item(container, namespace, event) => {
-                offer(token, Some(self.item_event(reader, token, container, namespace, &event)?))
+                offer(token, self.item_event(reader, token, container, namespace, &event)?)
             }
-            Occurrence::Catalog(entry) => offer(token, self.catalog_event(token, entry)),
+            Occurrence::Catalog(entry) => {
+                self.catalog_event(token, entry).map_or(Ok(true), |it| offer(token, it.into()))
+            }
         })?;
         let last = Token { phase: Phase::Invalidated, ..follower.position };
-        if follower.position.phase == Phase::Ending && offer(last, Some(header(last, "invalidate")))? {
+        if follower.position.phase == Phase::Ending && offer(last, header(last, "invalidate").into())? {
             follower.position = last;
         }
         if let Some(last) =
@@ -157,9 +164,6 @@ impl ChangeStream {
     }
 
     fn reshape(&self, token: Token, event: Record) -> Result<Option<Document>> {
-        if self.steps.is_empty() {
-            return Ok(Some(event.into()));
-        }
         let event = self
             .steps
             .iter()
@@ -181,12 +185,10 @@ impl ChangeStream {
         container: &Arc<Container>,
         namespace: &Namespace,
         change: &Event,
-    ) -> Result<Record> {
+    ) -> Result<ShownEvent> {
         let show = |item: &Item| mapping::show_body(item.body());
-        let (before, after) = (change.before.as_ref().map(show), change.after.as_ref().map(show));
-        let versions = before.as_ref().zip(after.as_ref());
-        let description = versions.and_then(|(before, after)| {
-            difference::describe(before.view(), after.view(), &change.note, self.is_expanded)
+        let description = change.before.as_ref().zip(change.after.as_ref()).and_then(|(before, after)| {
+            difference::describe(show(before).view(), show(after).view(), &change.note, self.is_expanded)
         });
         let (kind, item) = match (&change.before, &change.after) {
             (None, Some(item)) => ("insert", item),
@@ -195,32 +197,33 @@ impl ChangeStream {
             (None, None) => unreachable!("an event has a version"),
         };
         // The log always has both versions, but MongoDB shows them only where the collection asks for that.
-        let image = |asked, version: Record| match Collection::of(container)?.options.get(IMAGES) {
-            Some(_) => Ok(Value::from(version)),
+        let image = |asked, version: &Item| match Collection::of(container)?.options.get(IMAGES) {
+            Some(_) => Ok(Some(version.clone())),
             None if asked == Image::Required => {
                 bail!(47, "Change stream was configured to require images, but {namespace} does not record them")
             }
-            None => Ok(Value::Null),
+            None => Ok(None),
         };
-        let mut event = header(token, kind);
+        let mut event = ShownEvent::from(header(token, kind));
         if self.is_expanded {
-            event.push("collectionUUID", collection::uuid(container.id));
+            event.fields.push("collectionUUID", collection::uuid(container.id));
         }
-        match (after, self.after) {
-            (Some(after), _) if description.is_none() => event.push("fullDocument", after),
+        match (&change.after, self.after) {
+            (Some(after), _) if description.is_none() => event.push_full_document(Some(after.clone())),
             (None, _) | (_, Image::Off) => {}
             (Some(_), Image::Current) => {
-                let current =
-                    reader.catalog().container_by_id(container.id).map(|it| reader.get(it, &item.key())).transpose()?;
-                event.push("fullDocument", current.flatten().map_or(Value::Null, |current| show(&current).into()));
+                let current = reader.catalog().container_by_id(container.id).map(|it| reader.get(it, &item.key()));
+                event.push_full_document(current.transpose()?.flatten());
             }
-            (Some(after), asked) => event.push("fullDocument", image(asked, after)?),
+            (Some(after), asked) => event.push_full_document(image(asked, after)?),
         }
-        event.push("ns", namespace_record(namespace));
-        event.push("documentKey", document_key(container, item));
-        event.0.extend(description.map(|description| ("updateDescription".into(), description.into())));
-        if let Some(before) = before.filter(|_| self.before != Image::Off) {
-            event.push("fullDocumentBeforeChange", image(self.before, before)?);
+        let fields = &mut event.fields;
+        fields.push("ns", namespace_record(namespace));
+        fields.push("documentKey", document_key(container, item));
+        fields.0.extend(description.map(|description| ("updateDescription".into(), description.into())));
+        if let Some(before) = change.before.as_ref().filter(|_| self.before != Image::Off) {
+            let before = image(self.before, before)?.map_or(Value::Null, |before| show(&before).into());
+            fields.push("fullDocumentBeforeChange", before);
         }
         Ok(event)
     }

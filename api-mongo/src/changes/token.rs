@@ -8,6 +8,7 @@ use crate::error::{Result, error};
 use crate::language::types::record;
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
+const TOKEN_DIGITS: usize = 46;
 
 /// Seconds, and as the counter the microsecond from 1.
 pub fn to_timestamp(time: Stamp) -> u64 {
@@ -51,13 +52,23 @@ impl Token {
     pub fn to_value(self) -> Value {
         let Token { time: Stamp(time), ordinal, fragment, sequence, phase, range } = self;
         let (phase, range) = (phase as u8, range.map_or(0, |range| range.wrapping_add(1)));
-        record! { "_data": format!("{time:016X}{ordinal:08X}{fragment:04X}{sequence:08X}{phase:02X}{range:08X}") }
-            .into()
+        let bytes = [
+            &time.to_be_bytes()[..],
+            &ordinal.to_be_bytes(),
+            &fragment.to_be_bytes(),
+            &sequence.to_be_bytes(),
+            &[phase],
+            &range.to_be_bytes(),
+        ];
+        let mut digits = [0; TOKEN_DIGITS];
+        hex::encode_to_slice(bytes.concat(), &mut digits).expect("a token has two digits for each byte");
+        digits.make_ascii_uppercase();
+        record! { "_data": str::from_utf8(&digits).expect("digits are text") }.into()
     }
 
     pub fn parse(token: &Value) -> Result<Token> {
         let read = || {
-            let text = token.view().get("_data")?.as_str().filter(|text| text.len() == 46)?;
+            let text = token.view().get("_data")?.as_str().filter(|text| text.len() == TOKEN_DIGITS)?;
             let part = |digits: std::ops::Range<usize>| u64::from_str_radix(text.get(digits)?, 16).ok();
             Some(Token {
                 time: Stamp(part(0..16)?),

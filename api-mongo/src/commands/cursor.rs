@@ -12,7 +12,6 @@ use crate::error::{Result, bail};
 use crate::language::arguments::Arguments;
 use crate::language::document::{Document, stream_of_records};
 use crate::language::types::{array, record, timestamp};
-use crate::mapping;
 use crate::state::{Cursor, Server, Snapshots, Source, Tail};
 use crate::wire::encode::{BsonWriter, MAX_DOCUMENT_BYTES, Open};
 
@@ -46,15 +45,17 @@ impl<'a> Batch<'a> {
     /// Says whether the document fitted.
     #[inline]
     pub fn push(&mut self, document: &Document) -> Result<bool> {
+        self.push_with(|writer| document.write_fields(writer))
+    }
+
+    #[inline]
+    fn push_with(&mut self, write_fields: impl FnOnce(&mut BsonWriter)) -> Result<bool> {
         if self.count == self.most {
             return Ok(false);
         }
         let before = self.reply.bytes.len();
         let open = self.reply.begin_document(itoa::Buffer::new().format(self.count));
-        match document.item() {
-            Some(item) => mapping::write_body(item.body(), self.reply),
-            None => self.reply.fields(document.root().whole()),
-        }
+        write_fields(self.reply);
         self.reply.end(open);
         match self.reply.bytes.len() - self.start {
             bytes @ MAX_RESULT_BYTES.. if self.count == 0 => {
@@ -165,7 +166,7 @@ fn poll(source: &mut Source, reader: &Reader, earlier: &Snapshots, batch: &mut B
     match source {
         Source::Query { .. } => Ok(true),
         Source::Changes(stream) => {
-            stream.poll(reader, earlier, |event| batch.push(event)).map(|()| !stream.has_ended())
+            stream.poll(reader, earlier, |event| batch.push_with(event)).map(|()| !stream.has_ended())
         }
         Source::Tail(tail) => {
             let Tail { follower, matcher, projection, newest, .. } = &mut **tail;

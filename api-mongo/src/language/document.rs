@@ -12,6 +12,7 @@ use orrery_core::{Budget, Item};
 use super::expression::check_bounds;
 use crate::error::{Error, Result};
 use crate::mapping;
+use crate::wire::encode::BsonWriter;
 
 #[derive(Clone, Default)]
 pub struct Document {
@@ -37,6 +38,14 @@ impl Document {
     /// The stored item, unless a stage has changed the document.
     pub fn item(&self) -> Option<&Item> {
         self.item.as_ref()
+    }
+
+    #[inline]
+    pub fn write_fields(&self, writer: &mut BsonWriter) {
+        match &self.item {
+            Some(item) => mapping::write_body(item.body(), writer),
+            None => writer.fields(self.root().whole()),
+        }
     }
 
     pub fn into_record(self) -> Record {
