@@ -8,7 +8,7 @@ use super::Built;
 use super::select::Span;
 use crate::error::{Error, Fault, Result};
 use crate::language::plan::{Builder, Hint, Step, prefix_form};
-use crate::language::traversal::{By, Context, Held, Operator, Traverser, Upstream, operators};
+use crate::language::traversal::{By, Context, Held, History, Operator, Traverser, Upstream, operators};
 use crate::object::{Bytecode, Instruction, Object, Predicate, Set};
 
 pub fn pass_or_discard(_: &mut Builder, step: &Step) -> Built {
@@ -113,8 +113,16 @@ pub fn path_filter(builder: &mut Builder, step: &Step) -> Built {
     step.expect_no_args()?;
     let (span, mut ring, wants_simple) = (Span::of(step)?, builder.ring(step)?, step.is("simplePath"));
     let is_plain = span.is_whole() && ring.is_identity();
+    // The neighbours of one vertex come in a row, and share their history.
+    let mut simple_history = History::default();
     operators::filter(move |traverser, cx| {
+        if is_plain && traverser.history == simple_history {
+            return Ok(simple_history.visits().all(|visit| *visit != traverser.object) == wants_simple);
+        }
         if is_plain && let Some(is_simple) = is_short_path_simple(traverser) {
+            if is_simple {
+                simple_history = traverser.history.clone();
+            }
             return Ok(is_simple == wants_simple);
         }
         let mut objects = span.path(traverser)?.objects;

@@ -17,6 +17,7 @@ mod traverser;
 
 pub use accumulator::{Accumulator, Grouping, combine};
 pub use context::Context;
+pub use history::History;
 pub use memory::Held;
 pub use modulator::{By, Operand, Ring};
 pub use pipeline::{BoxedOperator, Operator, Pipeline, Upstream, with_stack};
