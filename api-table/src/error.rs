@@ -102,6 +102,13 @@ impl Error {
         if self.code == Code::TableNotFound { Self::resource_not_found() } else { self }
     }
 
+    /// The Table SDKs repeat a POST only if it has `Retry-After`, which counts whole seconds. Python's also goes by it,
+    /// and would then come as late in each second's budget as it did the first time. But that one takes a fraction.
+    pub fn retry_after_seconds(&self, user_agent: Option<&str>) -> Option<f64> {
+        let seconds = self.retry_after?.as_secs_f64();
+        Some(if user_agent.is_some_and(|it| it.contains("azsdk-python")) { seconds } else { seconds.round().max(1.0) })
+    }
+
     pub fn into_reply(self, Trace { request_id, time }: &Trace) -> Reply {
         let message =
             json!({"lang": "en-US", "value": format!("{}\nRequestId:{request_id}\nTime:{time}", self.message)});

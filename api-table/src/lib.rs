@@ -16,7 +16,6 @@ mod wire;
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use orrery_core::Budget;
 use orrery_net::http::{self, Body, HeaderName, HeaderValue, Response};
@@ -73,14 +72,15 @@ impl http::Handler for TableAdapter {
             Some(Err(refusal)) => Err(refusal),
             Some(Ok(grant)) => self.answer(&request, &mut incoming.body, grant, origin, &budget, &trace).await,
         };
-        let wait = outcome.as_ref().err().and_then(|error| error.retry_after);
+        let user_agent = || incoming.head.headers.get("user-agent").and_then(|agent| agent.to_str().ok());
+        let wait = outcome.as_ref().err().and_then(|error| error.retry_after_seconds(user_agent()));
         let mut reply = outcome
             .unwrap_or_else(|error| error.into_reply(&trace))
             .with_header("x-ms-request-id", trace.request_id.to_string())
             .with_header("x-ms-request-charge", budget.settle().to_string())
             .with_header("x-ms-version", request.headers.version.unwrap_or(DEFAULT_VERSION).to_owned());
         if let Some(wait) = wait {
-            reply = reply.with_header("Retry-After", retry_after(wait, incoming.head.headers.get("user-agent")));
+            reply = reply.with_header("Retry-After", wait.to_string());
         }
         if let Some(id) = request.headers.client_request_id {
             reply = reply.with_header("x-ms-client-request-id", id.to_owned());
@@ -126,13 +126,6 @@ impl TableAdapter {
         }
         outcome.map(|(grant, _)| grant)
     }
-}
-
-/// The Table SDKs repeat a POST only if it has this header, which counts whole seconds. Python's also goes by it, and
-/// would then come as late in each second's budget as it did the first time. But that one takes a fraction.
-fn retry_after(wait: Duration, user_agent: Option<&HeaderValue>) -> String {
-    let is_python = user_agent.and_then(|agent| agent.to_str().ok()).is_some_and(|it| it.contains("azsdk-python"));
-    if is_python { wait.as_secs_f64() } else { wait.as_secs_f64().round().max(1.0) }.to_string()
 }
 
 fn into_response(reply: Reply) -> Response {

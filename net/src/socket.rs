@@ -27,7 +27,8 @@ pub(crate) struct Socket {
 
 impl Socket {
     pub fn new(stream: TcpStream) -> Socket {
-        Socket { stream: Arc::new(stream.into()), vigil: Vigil::new() }
+        let stream = Arc::new(Mutex::new(stream));
+        Socket { vigil: Vigil::new(Arc::as_ptr(&stream).addr()), stream }
     }
 
     pub fn send_without_delay(&self) -> io::Result<()> {

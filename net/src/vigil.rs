@@ -28,9 +28,9 @@ pub(crate) struct Vigil {
 }
 
 impl Vigil {
-    pub fn new() -> Vigil {
-        static CLIENTS: AtomicUsize = AtomicUsize::new(NOBODY + 1);
-        Vigil { client: CLIENTS.fetch_add(1, Relaxed), replied_at: None, brisk_requests: 0, awake_since: None }
+    /// `client` tells it from the other open connections.
+    pub fn new(client: usize) -> Vigil {
+        Vigil { client, replied_at: None, brisk_requests: 0, awake_since: None }
     }
 
     pub fn note_reply(&mut self) {

@@ -32,8 +32,20 @@ impl Block {
         if self.joins.is_empty() { filtered(scope) } else { join(&self.joins, scope, &mut filtered) }
     }
 
+    /// Without joins the filter needs only the input, and so can spare the making of a row.
     #[inline]
-    pub fn admits(&self, row: &Scope<'_>) -> Result<bool> {
+    pub fn admits_input(&self, input: &Scope<'_>) -> Result<bool> {
+        if self.joins.is_empty() { self.admits(input) } else { Ok(true) }
+    }
+
+    /// Like [`Block::for_each_row`], for what [`Block::admits_input`] has passed.
+    #[inline]
+    pub fn for_each_row_of_admitted(&self, input: &Scope<'_>, mut visit: impl FnMut(&Scope<'_>) -> Flow) -> Flow {
+        if self.joins.is_empty() { visit(input) } else { self.for_each_row(input, visit) }
+    }
+
+    #[inline]
+    fn admits(&self, row: &Scope<'_>) -> Result<bool> {
         let passes = self.filter.as_ref().map_or(Ok(true), |filter| filter.holds(row))?;
         match &self.resume {
             Some(point) if passes => self.has_reached(point, row),

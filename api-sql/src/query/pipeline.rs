@@ -83,7 +83,7 @@ impl Pipeline<'_> {
     /// The block's input, and whether it comes in the block's order. Without joins, it has passed the filter.
     fn input(&mut self, block: &Arc<Block>, needed: Option<u64>) -> Result<(Rows, bool)> {
         let (environment, own) = (self.environment.clone(), block.clone());
-        let passes = move |scope: &Scope<'_>| if own.joins.is_empty() { own.admits(scope) } else { Ok(true) };
+        let passes = move |scope: &Scope<'_>| own.admits_input(scope);
         let rows = match (&block.input, &self.source, &self.environment.collection) {
             (Input::Container, Source::Items { reader, extent }, Some(collection)) => {
                 let search = nearest::search(reader, collection, extent, block)?;
@@ -244,10 +244,7 @@ impl Pipeline<'_> {
                 let mut add =
                     |scope: &Scope<'_>| memory.grow(grouping.add(&mut group, scope)?).map_err(Error::from).and(MORE);
                 self.drained(|pipeline| pipeline.input(block, None))?.0.visit_all(|row| {
-                    let add_all = |scope: &Scope<'_>| {
-                        if block.joins.is_empty() { add(scope) } else { block.for_each_row(scope, &mut add) }
-                    };
-                    self.environment.within(&row, add_all).map(drop)
+                    self.environment.within(&row, |scope| block.for_each_row_of_admitted(scope, &mut add)).map(drop)
                 })?;
                 group
             }
