@@ -20,7 +20,7 @@ pub struct Postgres {
 }
 
 /// The server, which must be ended with [`Server::quit`], and the folder of its programs.
-pub async fn launch(bench: &Bench) -> Result<(Server, PathBuf)> {
+pub async fn launch(bench: &Bench, buffer_megabytes: Option<u32>) -> Result<(Server, PathBuf)> {
     let programs: PathBuf = match env::var_os("ORRERY_POSTGRES_BIN") {
         Some(folder) => folder.into(),
         None => output(Command::new("pg_config").arg("--bindir"))?.trim().into(),
@@ -47,7 +47,7 @@ pub async fn launch(bench: &Bench) -> Result<(Server, PathBuf)> {
             "",
             "-p",
             &port.to_string(),
-            "--shared_buffers=2GB",
+            &format!("--shared_buffers={}MB", buffer_megabytes.unwrap_or(2048)),
             "--max_wal_size=8GB",
         ]);
         Ok(serve)
@@ -57,7 +57,7 @@ pub async fn launch(bench: &Bench) -> Result<(Server, PathBuf)> {
 
 impl Postgres {
     pub async fn start(bench: &Bench) -> Result<Postgres> {
-        let (server, programs) = launch(bench).await?;
+        let (server, programs) = launch(bench, None).await?;
         let postgres = Postgres { server, programs };
         for _ in 0..100 {
             if postgres.run("pg_isready", &[]).is_ok() {

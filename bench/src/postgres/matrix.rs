@@ -64,7 +64,7 @@ impl Api for Items {
     }
 
     async fn start_peers(bench: &Bench, setup: &Setup<'_>) -> Result<Vec<Server>> {
-        let mut server = launch(bench).await?.0;
+        let mut server = launch(bench, setup.memory_megabytes).await?.0;
         server.needs_quit = true;
         if let Some(tls) = setup.tls {
             let folder = server.data_folder();

@@ -68,7 +68,7 @@ async fn create(server: &Server, table: &str, columns: &str) -> Result<Client> {
 pub async fn run(bench: &Bench) -> Result<()> {
     let mut servers = Servers(vec![bench.start_orrery("postgres", &[]).await?]);
     if !bench.options.no_peers {
-        servers.0.push(launch(bench).await?.0);
+        servers.0.push(launch(bench, None).await?.0);
     }
     let (servers, users) = (&servers.0[..], bench.scaled(USERS));
     let all_users = csv((0..users).map(user));
