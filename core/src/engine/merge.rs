@@ -46,3 +46,13 @@ pub(crate) fn newest_of<T: Send>(
         Some(Ok((key, value)))
     })
 }
+
+/// Like `partition_point`, and quicker if that is near the start, as the end of a range of keys mostly is.
+#[inline]
+pub(crate) fn count_leading<T>(sorted: &[T], holds: impl Fn(&T) -> bool) -> usize {
+    let mut reach = 1;
+    while sorted.get(reach - 1).is_some_and(&holds) {
+        reach *= 4;
+    }
+    reach / 4 + sorted[reach / 4..sorted.len().min(reach - 1)].partition_point(holds)
+}

@@ -137,8 +137,9 @@ pub trait Snapshot: Any + Send + Sync {
 
     fn get_at(&self, container: &Container, order_key: &[u8]) -> Result<Option<Item>>;
 
-    /// One result for each order key. An engine overrides this to save round trips.
-    fn get_many(&self, container: &Container, order_keys: &[&[u8]]) -> Result<Vec<Option<Item>>> {
+    /// One result for each order key, but it may stop after the item with which it has read `enough_bytes`. An engine
+    /// overrides this to save round trips.
+    fn get_many(&self, container: &Container, order_keys: &[&[u8]], _enough_bytes: usize) -> Result<Vec<Option<Item>>> {
         order_keys.iter().map(|order_key| self.get_at(container, order_key)).collect()
     }
 

@@ -23,6 +23,7 @@ use crate::{ByteRange, Error, Item, Partition, Result};
 
 const FIRST_FETCH_ITEMS: usize = 4;
 const MAX_FETCH_ITEMS: usize = 128;
+const ENOUGH_FETCH_BYTES: usize = 1 << 20;
 
 /// Entries, each with the number of its leg.
 pub(super) type Entries = Scan<(usize, Entry)>;
@@ -111,7 +112,7 @@ impl Operator<Item, Error> for Cursor {
         loop {
             let next = match &mut self.found {
                 Found::InOrder(items) => items.next().transpose()?.map(|item| (item, 0, Vec::new())),
-                Found::Cached(items) => items.next().map(|item| (item, 0, Vec::new())),
+                Found::Cached(items) => items.next().transpose()?.map(|item| (item, 0, Vec::new())),
                 Found::Walked(items) => items.next().transpose()?,
             };
             let Some((item, leg, term)) = next else { return Ok(None) };
@@ -331,13 +332,16 @@ fn in_order(view: &View, entries: Entries) -> Scan<Item> {
 /// The item of each entry, fetched in batches that start small, since a caller may want only the first.
 fn fetch(view: &View, mut entries: Entries) -> impl Iterator<Item = Result<(usize, Entry, Item)>> + use<> {
     let (view, mut fetched, mut batch_items) = (view.clone(), VecDeque::new(), FIRST_FETCH_ITEMS);
+    let mut batch = Vec::new();
     let mut next = move || {
         if fetched.is_empty() {
-            let batch: Vec<_> = entries.by_ref().take(batch_items).collect::<Result<_>>()?;
+            for entry in entries.by_ref().take(batch_items.saturating_sub(batch.len())) {
+                batch.push(entry?);
+            }
             let order_keys: Vec<_> = batch.iter().map(|(_, entry)| entry.split(&view.container).1).collect();
-            let items = view.get_many(&order_keys)?;
+            let items = view.get_many(&order_keys, ENOUGH_FETCH_BYTES)?;
             let mut bytes = 0;
-            for ((leg, entry), item) in batch.into_iter().zip(items) {
+            for ((leg, entry), item) in batch.drain(..items.len()).zip(items) {
                 let item = item.ok_or_else(|| match view.has_own_writes() {
                     // A refreshed transaction may have deleted an item that another has since changed.
                     true => Error::Conflict,
@@ -346,7 +350,8 @@ fn fetch(view: &View, mut entries: Entries) -> impl Iterator<Item = Result<(usiz
                 bytes += item.size_bytes();
                 fetched.push_back((leg, entry, item));
             }
-            batch_items = if bytes < 1 << 20 { (batch_items * 2).min(MAX_FETCH_ITEMS) } else { FIRST_FETCH_ITEMS };
+            batch_items =
+                if bytes < ENOUGH_FETCH_BYTES { (batch_items * 2).min(MAX_FETCH_ITEMS) } else { FIRST_FETCH_ITEMS };
         }
         Ok(fetched.pop_front())
     };

@@ -1,7 +1,8 @@
 //! Cached columns: a container's items, cut down to the few fields that a repeated scan reads, packed in memory.
 //!
 //! The second whole scan for the same fields keeps what it reads. Later ones bring that up to date from the change
-//! log, so it is right whichever gateway wrote, and a trickle of writes does not throw it away.
+//! log, so it is right whichever gateway wrote, and a trickle of writes does not throw it away. Of a container
+//! that is too large, the first part is kept.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use crate::engine::{Scan, Stats};
 use crate::item::Draft;
 use crate::transaction::View;
 use crate::value::Writer;
-use crate::{Error, Item, Result, Stamp};
+use crate::{ByteRange, Error, Item, Result, Stamp};
 
 const CHUNK_ITEMS: usize = 256;
 /// So much is lent at a time, since a reader may decode it all, and checks its budget only in between.
@@ -34,9 +35,7 @@ struct BySize;
 
 impl quick_cache::Weighter<Name, Option<Arc<Table>>> for BySize {
     fn weight(&self, (_, fields, _): &Name, table: &Option<Arc<Table>>) -> u64 {
-        let chunks = table.iter().flat_map(|table| &table.chunks);
-        (256 + fields.iter().map(String::len).sum::<usize>() + chunks.map(|chunk| chunk.size_bytes).sum::<usize>())
-            as u64
+        256 + fields.iter().map(String::len).sum::<usize>() as u64 + table.as_deref().map_or(0, Table::size_bytes)
     }
 }
 
@@ -48,6 +47,8 @@ struct Table {
     heads: Vec<u64>,
     /// In the container's order, and none empty.
     chunks: Vec<Arc<Chunk>>,
+    /// The order keys that there was no room for.
+    left_out: Option<ByteRange>,
 }
 
 struct Chunk {
@@ -57,11 +58,12 @@ struct Chunk {
     is_plain: bool,
 }
 
-/// The items of a table, from a place on.
+/// The items of a table from a place on, and then those that it leaves out.
 pub(super) struct Cached {
     table: Arc<Table>,
     chunk: usize,
     at: usize,
+    left_out: Option<Scan<Item>>,
 }
 
 impl Cached {
@@ -77,13 +79,14 @@ impl Cached {
 }
 
 impl Iterator for Cached {
-    type Item = Item;
+    type Item = Result<Item>;
 
     #[inline]
-    fn next(&mut self) -> Option<Item> {
-        let (items, at) = (&self.table.chunks.get(self.chunk)?.items, self.at);
+    fn next(&mut self) -> Option<Result<Item>> {
+        let Some(chunk) = self.table.chunks.get(self.chunk) else { return self.left_out.as_mut()?.next() };
+        let (items, at) = (&chunk.items, self.at);
         (self.chunk, self.at) = if at + 1 < items.len() { (self.chunk, at + 1) } else { (self.chunk + 1, 0) };
-        Some(items[at].clone())
+        Some(Ok(items[at].clone()))
     }
 }
 
@@ -116,40 +119,48 @@ impl Columns {
         ))
     }
 
-    /// All of the container's stored items, with these fields at least. `read` gives them whole.
+    /// All of the container's stored items, with these fields at least. `read` gives the whole items of a range.
     pub(super) fn scan(
         self: &Arc<Self>,
         view: &View,
         stats: &Stats,
         fields: &[String],
         vertices_only: bool,
-        read: impl FnOnce() -> Scan<Item>,
+        read: impl FnOnce(ByteRange) -> Scan<Item>,
     ) -> Result<Found> {
         let container = &view.container;
         let name = (container.id, fields_to_keep(container, fields), vertices_only);
         let heads: Vec<_> = container.ranges.iter().map(|range| stats.head(range)).collect();
         let Some(cached) = self.0.get(&name) else {
             self.0.insert(name, None);
-            return Ok(Found::InOrder(read()));
+            return Ok(Found::InOrder(read(ByteRange::ALL)));
         };
-        let Some(mut table) = cached.filter(|table| table.edition == (container.version, view.generation())) else {
-            return Ok(Found::InOrder(self.clone().scan_and_keep(view, name, heads, read())));
+        let could_hold_more = |table: &Table| table.left_out.is_some() && table.size_bytes() < self.room_bytes() / 2;
+        let is_current = |table: &Table| table.edition == (container.version, view.generation());
+        let Some(mut table) = cached.filter(|table| is_current(table) && !could_hold_more(table)) else {
+            return Ok(Found::InOrder(self.clone().scan_and_keep(view, name, heads, read(ByteRange::ALL))));
         };
         if table.heads.iter().zip(&heads).any(|(cached, seen)| cached > seen) {
-            return Ok(Found::InOrder(read()));
+            return Ok(Found::InOrder(read(ByteRange::ALL)));
         }
         if table.heads != heads {
             let Some(changes) = changes_since(view, &table.heads, &heads, stats.items / CHANGE_COST)? else {
-                return Ok(Found::InOrder(self.clone().scan_and_keep(view, name, heads, read())));
+                return Ok(Found::InOrder(self.clone().scan_and_keep(view, name, heads, read(ByteRange::ALL))));
             };
             Arc::make_mut(&mut table).apply(changes, &name, heads);
             self.0.insert(name, Some(table.clone()));
         }
-        Ok(Found::Cached(Cached { table, chunk: 0, at: 0 }))
+        Ok(Found::Cached(Cached { left_out: table.left_out.clone().map(read), table, chunk: 0, at: 0 }))
+    }
+
+    /// For one table.
+    fn room_bytes(&self) -> u64 {
+        self.0.capacity() / 2
     }
 
     fn scan_and_keep(self: Arc<Self>, view: &View, name: Name, heads: Vec<u64>, mut items: Scan<Item>) -> Scan<Item> {
-        let mut table = Some(Table { edition: (view.container.version, view.generation()), heads, chunks: Vec::new() });
+        let edition = (view.container.version, view.generation());
+        let mut table = Some(Table { edition, heads, chunks: Vec::new(), left_out: None });
         let (mut unpacked, mut bytes) = (Vec::new(), 0);
         Box::new(std::iter::from_fn(move || {
             let next = items.next();
@@ -161,8 +172,13 @@ impl Columns {
                 }
                 match &next {
                     None => self.0.insert(name.clone(), table.take().map(Arc::new)),
-                    Some(Ok(_)) if bytes < self.0.capacity() / 2 => {}
-                    Some(_) => table = None,
+                    Some(Ok(_)) if bytes < self.room_bytes() => {}
+                    // The room has run out with the chunk that this item completed.
+                    Some(Ok(last)) => {
+                        kept.left_out = Some(ByteRange::remaining(last.order_key(), false, false));
+                        self.0.insert(name.clone(), table.take().map(Arc::new));
+                    }
+                    Some(Err(_)) => table = None,
                 }
             }
             next
@@ -171,8 +187,13 @@ impl Columns {
 }
 
 impl Table {
+    fn size_bytes(&self) -> u64 {
+        self.chunks.iter().map(|chunk| chunk.size_bytes as u64).sum()
+    }
+
     fn apply(&mut self, mut changes: BTreeMap<Vec<u8>, Option<Item>>, name: &Name, heads: Vec<u64>) {
         self.heads = heads;
+        changes.retain(|key, _| self.left_out.as_ref().is_none_or(|left_out| !left_out.contains(key)));
         // From the last chunk to the first, each taking the changes from its first item on.
         while let Some((last_key, _)) = changes.last_key_value() {
             let after = self.chunks.partition_point(|chunk| chunk.items[0].order_key() <= last_key.as_slice());

@@ -92,13 +92,16 @@ pub(super) fn select(
     match choice {
         Choice::Scan => {
             let is_whole = key_ranges == [ByteRange::ALL] && !reverse && !view.has_own_writes();
-            let scan = || match Candidate::vertices(container).filter(|_| stats.items > 2 * items_in_scope) {
+            let scan = |key_ranges| match Candidate::vertices(container).filter(|_| stats.items > 2 * items_in_scope) {
                 Some(vertices) => access::one_term(&view, &vertices, key_ranges, reverse),
                 None => access::scan(&view, key_ranges, reverse),
             };
             let found = match query.fields.as_ref().filter(|_| is_whole && columns::can_serve(container)) {
-                Some(fields) => reader.budget().columns().scan(&view, &stats, fields, query.vertices_only, scan)?,
-                None => Found::InOrder(scan()),
+                Some(fields) => reader
+                    .budget()
+                    .columns()
+                    .scan(&view, &stats, fields, query.vertices_only, |keys| scan(vec![keys]))?,
+                None => Found::InOrder(scan(key_ranges)),
             };
             finish(view, found, 0, false, if is_narrowed { Access::Range } else { Access::Scan })
         }

@@ -46,7 +46,7 @@ impl Reader {
             }
             let order_keys: Vec<_> = run.iter().map(|entry| entry.split(container).1).collect();
             let mut rows = Vec::with_capacity(run.len());
-            for stored in view.get_many(&order_keys)?.into_iter().flatten() {
+            for stored in view.get_many(&order_keys, usize::MAX)?.into_iter().flatten() {
                 view.budget.tick()?;
                 view.budget.pay(Work::ItemExamined { bytes: stored.size_bytes() });
                 rows.extend(view.visible(stored)?);

@@ -57,9 +57,9 @@ impl View {
         self.snapshot.clone().log(&self.container, range, after_lsn)
     }
 
-    /// One stored item, or none, for each order key.
-    pub fn get_many(&self, order_keys: &[&[u8]]) -> Result<Vec<Option<Item>>> {
-        let mut found = self.snapshot.get_many(&self.container, order_keys)?;
+    /// Like [`Snapshot::get_many`].
+    pub fn get_many(&self, order_keys: &[&[u8]], enough_bytes: usize) -> Result<Vec<Option<Item>>> {
+        let mut found = self.snapshot.get_many(&self.container, order_keys, enough_bytes)?;
         if let Some(own) = &self.own_items {
             for (key, item) in order_keys.iter().zip(&mut found) {
                 if let Some(written) = own.get(*key) {
@@ -78,7 +78,7 @@ impl View {
             return Ok(Some(item));
         }
         let Some((from, to)) = item.ends() else { return Ok(Some(item)) };
-        let ends = self.get_many(&[&from.to_be_bytes(), &to.to_be_bytes()])?;
+        let ends = self.get_many(&[&from.to_be_bytes(), &to.to_be_bytes()], usize::MAX)?;
         Ok(ends.into_iter().flatten().all(|end| !self.container.expiry.has_expired(&end, self.now)).then_some(item))
     }
 }

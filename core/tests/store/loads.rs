@@ -121,7 +121,8 @@ async fn race(folder: &TempDir) -> Race {
         (Store::on_engine(stepped, 32 << 20, folder.path().into(), Vec::new()), Container::new("c", Vec::new()));
     container.order = Order::Key;
     let container = create(&store, container).await;
-    put_all(&store, &container, [row(1, 7)].into_iter()).await.unwrap();
+    // A load that is undone must pass over the pointer to a large item.
+    put_all(&store, &container, [row(1, 7).with("pad", "p".repeat(20_000))].into_iter()).await.unwrap();
 
     let add_index = |container: &mut Container| {
         let mut index = Index::new("codes", IndexKind::Fields(vec![SortField::ascending(Path::field("code"))]));

@@ -7,4 +7,5 @@ mod operators;
 mod random;
 mod remote;
 mod simulation;
+mod storage;
 mod values;

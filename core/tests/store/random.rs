@@ -89,6 +89,10 @@ impl Random {
             body.push(name, if name == "n" { Record::new().with("c", value).into() } else { value });
         }
         body.push("u", self.below(self.ids * 40));
+        // Around the size from which an item is kept apart.
+        if self.one_in(30) {
+            body.push("pad", "p".repeat(15_500 + self.below(1000) as usize));
+        }
         if self.one_in(6) {
             body.push(TTL, JUMP_SECONDS / 2 + self.below(2) * JUMP_SECONDS);
         }

@@ -15,6 +15,7 @@ use parking_lot::RwLock;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::births::Births;
+use super::items::is_large;
 use super::run_file::Block;
 use crate::catalog::ContainerId;
 use crate::engine::{Subject, SubjectKind};
@@ -145,8 +146,14 @@ impl Cache {
             return Ok(Some(item));
         }
         let item = read()?;
-        item.iter().for_each(|item| self.keep(name, group, || Kept::Item(item.detached()), item.as_bytes().len()));
+        item.iter().for_each(|item| self.keep_item(name, group, item));
         Ok(item)
+    }
+
+    /// For an item that was read after `group`. A large one is nearly all of its block, and so shares that with fjall.
+    pub fn keep_item(&self, name: Name, group: u64, item: &Item) {
+        let kept = || Kept::Item(if is_large(item) { item.clone() } else { item.detached() });
+        self.keep(name, group, kept, item.as_bytes().len());
     }
 
     /// Those of the items that are kept, as they were after `group`.

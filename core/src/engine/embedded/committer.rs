@@ -290,9 +290,9 @@ impl Committer {
             }
         }
         let (log_bytes, makes_garbage) = (group.bytes, group.makes_garbage);
+        self.newest.log_bytes += log_bytes + group.unmoved_bytes;
         let (batch, entry_bytes) = group.finish();
         self.newest.entry_bytes += entry_bytes;
-        self.newest.log_bytes += log_bytes;
         self.newest.since.get_or_insert_with(Instant::now);
         self.room.spend(log_bytes);
         self.disk.written_bytes.fetch_add(log_bytes as u64, Relaxed);

@@ -11,7 +11,7 @@ use fjall::{
 use parking_lot::Mutex;
 
 use super::folder::Folder;
-use super::layout::{self, Space, meta};
+use super::layout::{self, PerSpace, Space, meta};
 use super::room::Room;
 use super::stored::Snapshots;
 use super::{inspection, witness};
@@ -26,13 +26,14 @@ const MAX_SEALED_MEMTABLES: usize = 3;
 const MAX_FIRST_LEVEL_RUNS: usize = 26;
 /// fjall's first worker only flushes, and spins for as long as a compaction waits for another worker. So there is one for
 /// each keyspace that grows, however few cores there are.
-const WORKERS: usize = 4;
+const WORKERS: usize = 5;
 const PAUSE: Duration = Duration::from_millis(2);
 
 pub(super) struct Disk {
     pub items: Keyspace,
     pub keys: Keyspace,
     pub log: Keyspace,
+    pub large: Keyspace,
     pub meta: Keyspace,
     pub database: Database,
     /// The stamp up to which index entries are in run files. Recovery needs the log from there on.
@@ -79,6 +80,7 @@ impl Disk {
         let items = keyspace("items", 32 << 20, for_look_ups)?;
         let keys = keyspace("keys", 8 << 20, for_look_ups)?;
         let log = keyspace("log", 16 << 20, |options| options)?;
+        let large = keyspace("large", 16 << 20, |options| options)?;
         let meta = keyspace("meta", 1 << 20, |options| options)?;
         folder.finish_creation()?;
 
@@ -90,6 +92,7 @@ impl Disk {
             items,
             keys,
             log,
+            large,
             meta,
             database,
             watermark: 0.into(),
@@ -106,12 +109,18 @@ impl Disk {
             Space::Items => &self.items,
             Space::Keys => &self.keys,
             Space::Log => &self.log,
+            Space::Large => &self.large,
             Space::Meta => &self.meta,
         }
     }
 
-    pub fn keyspaces(&self) -> [&Keyspace; 4] {
+    pub fn keyspaces(&self) -> PerSpace<&Keyspace> {
         Space::ALL.map(|space| self.keyspace(space))
+    }
+
+    /// Those whose keys start with a container's id.
+    pub fn of_containers(&self) -> [&Keyspace; 4] {
+        [&self.items, &self.keys, &self.log, &self.large]
     }
 
     pub fn snapshots(&self) -> Snapshots {
@@ -148,6 +157,12 @@ impl Disk {
         self.wait_for_turn()?;
         let _writing = self.journal.lock();
         Ok(batch.commit()?)
+    }
+
+    pub fn remove_from_meta(&self, key: &[u8]) -> Result<()> {
+        let mut batch = self.database.batch();
+        batch.remove(&self.meta, key);
+        self.write(batch)
     }
 
     /// Writes out the memtables, which is also when fjall deletes the journals and files that nobody reads any more.

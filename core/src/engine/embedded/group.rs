@@ -9,7 +9,8 @@ use foldhash::HashMap;
 
 use super::cache::Name;
 use super::disk::Disk;
-use super::layout::{self, Block, key_in, meta};
+use super::items::{is_large, is_pointer, pointer_to};
+use super::layout::{self, Block, Space, key_in, meta};
 use super::snapshot::Published;
 use crate::catalog::{CatalogChange, Container, ContainerId, Order};
 use crate::engine::{Change, Commit, Committed, Condition, Fill, Outcome, Snapshot, Stats, Subject, SubjectKind};
@@ -20,8 +21,6 @@ use crate::{Error, Item, Result, Stamp};
 
 /// The items of a larger commit are seldom read back soon, so they stay out of the cache.
 const MAX_CACHED_CHANGES: usize = 32;
-/// Keeping a larger item takes longer, in fresh memory, than finding it again would.
-const MAX_CACHED_ITEM_BYTES: usize = 16 << 10;
 
 /// When each partition and adjacency list was last written, for those written lately.
 #[derive(Default)]
@@ -67,6 +66,8 @@ pub(super) struct Group<'a> {
     containers: HashMap<ContainerId, Written>,
     blocks: HashMap<(ContainerId, RangeId), Block>,
     pub bytes: usize,
+    /// Of the superseded items that stay where they are. Recovery would read them all the same.
+    pub unmoved_bytes: usize,
     pub makes_garbage: bool,
 }
 
@@ -81,7 +82,19 @@ impl<'a> Group<'a> {
     pub fn new(disk: &'a Disk, state: &'a mut Published, touched: &'a mut Touched) -> Group<'a> {
         let batch = disk.database.batch();
         let (items, marks, containers, blocks) = Default::default();
-        Group { disk, state, touched, batch, items, marks, containers, blocks, bytes: 0, makes_garbage: false }
+        Group {
+            disk,
+            state,
+            touched,
+            batch,
+            items,
+            marks,
+            containers,
+            blocks,
+            bytes: 0,
+            unmoved_bytes: 0,
+            makes_garbage: false,
+        }
     }
 
     fn number(&self) -> u64 {
@@ -222,10 +235,11 @@ impl<'a> Group<'a> {
 
         let Change { container, before, after, entries, .. } = change;
         let after = after.map(|item| item.with_lsn(lsn));
-        // An item that has changed is in use. A new one may never be read.
+        // An item that has changed is in use. A new one may never be read, and a large one is sooner found than kept.
         let is_in_use = before.is_some() && !is_bulk;
-        let cached = after.as_ref().filter(|item| is_in_use && item.size_bytes() <= MAX_CACHED_ITEM_BYTES);
+        let cached = after.as_ref().filter(|item| is_in_use && !is_large(item));
         cache.write_item(id, name, number, before.is_some(), cached);
+        before.iter().for_each(|item| self.supersede(id, name, item));
         self.store(&container, before.as_ref(), after.as_ref());
         self.bytes += entries.size_bytes();
         let written = self.written(id);
@@ -236,20 +250,36 @@ impl<'a> Group<'a> {
         self.items.insert(name, after);
     }
 
+    /// Keeps a version for the change log.
+    fn supersede(&mut self, container: ContainerId, name: Name, item: &Item) {
+        // Only a load leaves a large item in place. If that cannot be told, a second copy does no harm.
+        let stored = || self.state.stored.get(Space::Items, &key_in(container, &[item.order_key()])).ok().flatten();
+        if is_large(item) && (self.items.contains_key(&name) || stored().is_some_and(|value| is_pointer(&value))) {
+            self.unmoved_bytes += item.as_bytes().len();
+            return;
+        }
+        let keyspace = if is_large(item) { &self.disk.large } else { &self.disk.log };
+        // A copy, because the memtable would keep the item's whole block alive.
+        self.batch.insert(keyspace, &*layout::version_key(container, item.version()), item.as_bytes().to_detached());
+        self.bytes += item.as_bytes().len();
+    }
+
     fn store(&mut self, container: &Container, before: Option<&Item>, after: Option<&Item>) {
         let (id, disk, batch) = (container.id, self.disk, &mut self.batch);
         let stays = before.map(Item::order_key) == after.map(Item::order_key);
-        if let Some(item) = before {
-            // A copy, because the memtable would keep the item's whole block alive.
-            batch.insert(&disk.log, &*layout::superseded_key(id, item.version()), item.as_bytes().to_detached());
-            if !stays {
-                batch.remove(&disk.items, &*key_in(id, &[item.order_key()]));
-            }
+        if let Some(item) = before.filter(|_| !stays) {
+            batch.remove(&disk.items, &*key_in(id, &[item.order_key()]));
         }
         if let Some(item) = after {
-            batch.insert(&disk.items, &*key_in(id, &[item.order_key()]), item.as_bytes().clone());
+            let key = key_in(id, &[item.order_key()]);
+            if is_large(item) {
+                batch.insert(&disk.large, &*layout::version_key(id, item.version()), item.as_bytes().clone());
+                batch.insert(&disk.items, &*key, pointer_to(item));
+            } else {
+                batch.insert(&disk.items, &*key, item.as_bytes().clone());
+            }
+            self.bytes += item.as_bytes().len();
         }
-        self.bytes += before.iter().chain(&after).map(|item| item.as_bytes().len()).sum::<usize>();
         if container.order != Order::Insertion {
             return;
         }

@@ -5,6 +5,7 @@
 use byteview::ByteView;
 use smallvec::SmallVec;
 
+use super::items::is_large;
 use crate::bytes::{put_sized, put_varint, take_sized, take_u64, take_varint};
 use crate::catalog::ContainerId;
 use crate::engine::{Change, Stats, Subject, SubjectKind};
@@ -15,18 +16,22 @@ use crate::{ByteRange, Error, Item, Result, Stamp};
 /// fjall's keyspaces.
 #[derive(Clone, Copy)]
 pub(super) enum Space {
-    /// Order key to item.
+    /// Order key to item, or to a [pointer](super::items).
     Items,
     /// What is only looked up: the numbers of keys, claims and receipts.
     Keys,
-    /// The change log, and the versions of items that it superseded.
+    /// The change log, and the versions of small items that it superseded.
     Log,
+    /// Large items by version, superseded or not.
+    Large,
     Meta,
 }
 
 impl Space {
-    pub const ALL: [Space; 4] = [Space::Items, Space::Keys, Space::Log, Space::Meta];
+    pub const ALL: [Space; 5] = [Space::Items, Space::Keys, Space::Log, Space::Large, Space::Meta];
 }
+
+pub(super) type PerSpace<T> = [T; Space::ALL.len()];
 
 /// A key in every keyspace that means nothing.
 pub(super) const ANCHOR: &[u8] = &[0];
@@ -68,7 +73,7 @@ pub(super) fn blocks_after(container: ContainerId, range: RangeId, lsn: u64) -> 
     all.intersect(&ByteRange::from_prefix(&block_key(container, range, lsn), false))
 }
 
-pub(super) fn superseded_key(container: ContainerId, version: Stamp) -> DiskKey {
+pub(super) fn version_key(container: ContainerId, version: Stamp) -> DiskKey {
     key_in(container, &[b"s", &version.0.to_be_bytes()])
 }
 
@@ -103,6 +108,8 @@ pub(super) mod meta {
     pub const LOAD: &[u8] = b"l";
     /// A dropped container's id, and an index id if only that was dropped, whose data is still to be removed.
     pub const GARBAGE: &[u8] = b"g";
+    /// The bytes of the large items that were removed since their keyspace was last rewritten.
+    pub const TRIMMED: &[u8] = b"x";
 
     pub fn key(kind: &[u8], id: u32) -> Vec<u8> {
         [kind, &id.to_be_bytes()].concat()
@@ -155,6 +162,8 @@ pub(super) struct LogRecord {
 
 pub(super) struct ChangeRecord {
     pub before: Option<Stamp>,
+    /// The size of that version, if it is large.
+    pub large_bytes: Option<u64>,
     pub after: Option<Stamp>,
     /// Of the item after the change.
     pub order_key: ByteView,
@@ -162,7 +171,8 @@ pub(super) struct ChangeRecord {
 }
 
 /// The records of one range in one group of commits, each `00 | lsn | commit | time` and then for each change
-/// `01 | version before | version after | order key | note`. A version of zero stands for no item.
+/// `01 | version before | version after | order key | note`. A version of zero stands for no item. If the version before
+/// is large, a change starts with `02` instead, and ends with that version's size.
 #[derive(Default)]
 pub(super) struct Block {
     pub bytes: Vec<u8>,
@@ -170,23 +180,30 @@ pub(super) struct Block {
 }
 
 impl Block {
+    const RECORD: u8 = 0;
+    const CHANGE: u8 = 1;
+    const CHANGE_OF_LARGE: u8 = 2;
+
     pub fn begin_record(&mut self, lsn: u64, commit: Stamp, time: Stamp) {
         self.last_lsn = lsn;
-        self.bytes.push(0);
+        self.bytes.push(Self::RECORD);
         self.bytes.extend_from_slice([lsn, commit.0, time.0].map(u64::to_be_bytes).as_flattened());
     }
 
     pub fn push_change(&mut self, change: &Change) {
         let versions = [&change.before, &change.after].map(|item| item.as_ref().map_or(0, |item| item.version().0));
-        self.push(versions, change.after.as_ref().map_or(&[], Item::order_key), &change.note);
+        let large = change.before.as_ref().filter(|item| is_large(item));
+        let kind = if large.is_some() { Self::CHANGE_OF_LARGE } else { Self::CHANGE };
+        self.push(kind, versions, change.after.as_ref().map_or(&[], Item::order_key), &change.note);
+        large.iter().for_each(|item| put_varint(&mut self.bytes, item.as_bytes().len() as u64));
     }
 
     pub fn push_insertion(&mut self, version: Stamp, order_key: &[u8]) {
-        self.push([0, version.0], order_key, &[]);
+        self.push(Self::CHANGE, [0, version.0], order_key, &[]);
     }
 
-    fn push(&mut self, versions: [u64; 2], order_key: &[u8], note: &[u8]) {
-        self.bytes.push(1);
+    fn push(&mut self, kind: u8, versions: [u64; 2], order_key: &[u8], note: &[u8]) {
+        self.bytes.push(kind);
         self.bytes.extend_from_slice(versions.map(u64::to_be_bytes).as_flattened());
         put_sized(&mut self.bytes, order_key);
         put_sized(&mut self.bytes, note);
@@ -195,12 +212,13 @@ impl Block {
     pub fn read(mut bytes: &[u8]) -> Result<Vec<LogRecord>> {
         let mut records = Vec::<LogRecord>::new();
         let mut read = |bytes: &mut &[u8]| {
-            let is_change = *bytes.split_off_first()? == 1;
+            let kind = *bytes.split_off_first()?;
             let (first, second) = (take_u64(bytes)?, take_u64(bytes)?);
-            if is_change {
+            if kind != Self::RECORD {
                 let [before, after] = [first, second].map(|version| (version != 0).then_some(Stamp(version)));
                 let (order_key, note) = (take_sized(bytes)?.into(), take_sized(bytes)?.into());
-                records.last_mut()?.changes.push(ChangeRecord { before, after, order_key, note });
+                let large_bytes = if kind == Self::CHANGE_OF_LARGE { Some(take_varint(bytes)?) } else { None };
+                records.last_mut()?.changes.push(ChangeRecord { before, large_bytes, after, order_key, note });
             } else {
                 records.push(LogRecord {
                     lsn: first,

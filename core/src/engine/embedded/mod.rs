@@ -8,6 +8,7 @@ mod disk;
 mod folder;
 mod group;
 mod inspection;
+mod items;
 mod janitor;
 mod keeper;
 mod layout;

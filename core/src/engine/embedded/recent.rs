@@ -13,7 +13,7 @@ use parking_lot::{Mutex, RwLock};
 use super::layout::CONTAINER_BYTES;
 use crate::ByteRange;
 use crate::catalog::ContainerId;
-use crate::engine::merge::Layer;
+use crate::engine::merge::{Layer, count_leading};
 use crate::index::Entries;
 
 /// The entries of consecutive groups of commits. Each carries its group's number, so older snapshots can leave it out.
@@ -48,7 +48,7 @@ impl Generation {
     ) {
         let Some(recent) = self.0.read().get(&container).cloned() else { return };
         for run in recent.sorted(container).iter().rev() {
-            let slots = run.position(&keys.start)..keys.end.as_ref().map_or(run.slots.len(), |end| run.position(end));
+            let slots = run.slots_in(keys);
             if !slots.is_empty() {
                 layers.push(Box::new(Reading { run: run.clone(), slots, reverse, group }.map(Ok)));
             }
@@ -183,10 +183,15 @@ impl Run {
         a.head.cmp(&b.head).then_with(|| self.key(a).cmp(self.key(b)))
     }
 
-    /// Of the first slot at or after `key`.
-    fn position(&self, key: &[u8]) -> usize {
+    fn slots_in(&self, keys: &ByteRange) -> std::ops::Range<usize> {
+        let first = self.slots.partition_point(self.is_before(&keys.start));
+        let rest = &self.slots[first..];
+        first..first + keys.end.as_ref().map_or(rest.len(), |end| count_leading(rest, self.is_before(end)))
+    }
+
+    fn is_before(&self, key: &[u8]) -> impl Fn(&Slot) -> bool {
         let head = head_of(key);
-        self.slots.partition_point(|slot| slot.head.cmp(&head).then_with(|| self.key(slot).cmp(key)).is_lt())
+        move |slot| slot.head.cmp(&head).then_with(|| self.key(slot).cmp(key)).is_lt()
     }
 }
 

@@ -18,6 +18,7 @@ use super::layout::{self, CONTAINER_BYTES, Space, key_in, meta};
 use super::releaser::Releaser;
 use super::room::Room;
 use super::snapshot::Published;
+use crate::bytes::take_u64;
 use crate::catalog::{Container, ContainerId};
 use crate::engine::{Commit, Condition, Subject, SubjectKind};
 use crate::partition::RangeId;
@@ -31,6 +32,8 @@ const LEAST_COMPACTED_BYTES: u64 = 1 << 20;
 /// round in which little was written. Until then those compactions remove what is dead, bit by bit.
 const LARGE_BYTES: u64 = 256 << 20;
 const QUIET_BYTES: u64 = 16 << 20;
+/// fjall keeps fewer, unless a compaction has dropped the last write of a keyspace that gets no others.
+const MAX_JOURNALS: usize = 6;
 
 pub(super) enum Errand {
     CollectGarbage,
@@ -121,6 +124,9 @@ impl Reclaimer {
         self.collect_garbage()?;
         self.trim_logs()?;
         self.expire_receipts()?;
+        if self.disk.database.journal_count() > MAX_JOURNALS {
+            self.flush()?;
+        }
         self.compact(is_forced)
     }
 
@@ -133,14 +139,14 @@ impl Reclaimer {
         let markers = self.disk.meta.prefix(meta::GARBAGE).map(|marker| marker.key());
         for marker in markers.collect::<Result<Vec<_>, _>>()? {
             match marker[meta::GARBAGE.len()..].split_at(CONTAINER_BYTES) {
-                (container, []) => [&self.disk.items, &self.disk.keys, &self.disk.log]
+                (container, []) => self
+                    .disk
+                    .of_containers()
                     .into_iter()
                     .try_for_each(|keyspace| self.remove_all(keyspace, container))?,
                 (container, index) => self.remove_all(&self.disk.keys, &[container, b"u", index].concat())?,
             }
-            let mut batch = self.disk.database.batch();
-            batch.remove(&self.disk.meta, marker);
-            self.disk.write(batch)?;
+            self.disk.remove_from_meta(&marker)?;
         }
         Ok(())
     }
@@ -191,6 +197,7 @@ impl Reclaimer {
     fn trim_some(&mut self, container: &Container, range: RangeId, until: Stamp) -> Result<bool> {
         let mut trimmed = self.trimmed.get(&(container.id, range)).copied().unwrap_or(0);
         let (log, mut batch) = (&self.disk.log, self.disk.database.batch());
+        let mut large_bytes = 0;
         for block in self.state()?.blocks(container.id, range, trimmed, false) {
             let records = block?;
             let Some(last) = records.last().filter(|last| last.time <= until && batch.len() < REMOVAL_BATCH_KEYS)
@@ -198,15 +205,27 @@ impl Reclaimer {
                 break;
             };
             batch.remove(log, &*layout::block_key(container.id, range, last.lsn));
-            for version in records.iter().flat_map(|record| &record.changes).filter_map(|change| change.before) {
-                batch.remove(log, &*layout::superseded_key(container.id, version));
+            for change in records.iter().flat_map(|record| &record.changes) {
+                if let Some(version) = change.before {
+                    let keyspace = if change.large_bytes.is_some() { &self.disk.large } else { log };
+                    batch.remove(keyspace, &*layout::version_key(container.id, version));
+                    large_bytes += change.large_bytes.unwrap_or(0);
+                }
             }
             trimmed = last.lsn;
+        }
+        if large_bytes > 0 {
+            batch.insert(&self.disk.meta, meta::TRIMMED, (self.trimmed_large_bytes()? + large_bytes).to_be_bytes());
         }
         let was_full = batch.len() >= REMOVAL_BATCH_KEYS;
         self.disk.write(batch)?;
         self.trimmed.insert((container.id, range), trimmed);
         Ok(was_full)
+    }
+
+    fn trimmed_large_bytes(&self) -> Result<u64> {
+        let read = |bytes: fjall::Slice| take_u64(&mut &*bytes).ok_or_else(|| layout::damaged("a count of bytes"));
+        self.disk.meta.get(meta::TRIMMED)?.map_or(Ok(0), read)
     }
 
     /// Goes through the committer, since a token may be used again at any moment. A conflict leaves it for next time.
@@ -233,29 +252,36 @@ impl Reclaimer {
     }
 
     /// Rewrites each keyspace in which a third of the values have been deleted. Its cost is repaid by the deletes.
+    /// Large items differ so much in size that their bytes count too.
     fn compact(&self, is_forced: bool) -> Result<()> {
         let is_quiet = self.was_quiet && self.disk.written_bytes.load(SeqCst) < QUIET_BYTES;
         let most_bytes = if is_quiet { u64::MAX } else { LARGE_BYTES };
+        let trimmed_bytes = self.trimmed_large_bytes()?;
+        let is_large = |keyspace: &Keyspace| keyspace.name() == self.disk.large.name();
         let is_much_of = |keyspace: &Keyspace, entries: u64| {
             let is_convenient = (LEAST_COMPACTED_BYTES..most_bytes).contains(&keyspace.disk_space());
-            is_forced || is_convenient && entries * 4 >= keyspace.approximate_len() as u64
+            let has_dead_bytes = is_large(keyspace) && trimmed_bytes * 3 >= keyspace.disk_space();
+            is_forced || is_convenient && (has_dead_bytes || entries * 4 >= keyspace.approximate_len() as u64)
         };
-        let large = [&self.disk.items, &self.disk.keys, &self.disk.log];
+        let growing = self.disk.of_containers();
         // Tombstones can be counted only once they are in files.
         let may_be_due = |keyspace: &&Keyspace| {
             is_much_of(keyspace, keyspace.tree.tombstone_count() + keyspace.tree.active_memtable().len() as u64)
         };
-        if !large.iter().any(may_be_due) {
+        if !growing.iter().any(may_be_due) {
             return Ok(());
         }
         self.flush()?;
-        for keyspace in large.into_iter().filter(|keyspace| is_much_of(keyspace, keyspace.tree.tombstone_count())) {
+        for keyspace in growing.into_iter().filter(|keyspace| is_much_of(keyspace, keyspace.tree.tombstone_count())) {
             let (entries, before_bytes) = (keyspace.approximate_len().max(1) as f64, keyspace.disk_space());
             let live_share = (1.0 - 2.0 * keyspace.tree.tombstone_count() as f64 / entries).max(0.0);
             if !Room::of(&self.disk).fits((before_bytes as f64 * live_share) as u64) {
                 return Err(Error::Unavailable("the disk has no room for a compacted copy of the data".into()));
             }
             self.uninterrupted(|| Ok(keyspace.major_compact()?))?;
+            if is_large(keyspace) {
+                self.disk.remove_from_meta(meta::TRIMMED)?;
+            }
             self.flush()?;
             let (name, after_bytes): (&str, _) = (keyspace.name(), keyspace.disk_space());
             tracing::debug!(keyspace = name, before_bytes, after_bytes, "compacted");

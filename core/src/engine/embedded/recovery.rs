@@ -80,9 +80,10 @@ fn replay(state: &Published, container: &Container, watermark: Stamp) -> Result<
             }
             for change in records.iter().flat_map(|record| &record.changes) {
                 if let Some(version) = change.before {
-                    removed.push(entries_of(&state.superseded(container.id, version)?, false));
+                    removed.push(entries_of(&state.stored.superseded(container.id, version)?, false));
                 }
-                let current = change.after.map_or(Ok(None), |_| state.item_at(container.id, &change.order_key))?;
+                let current =
+                    change.after.map_or(Ok(None), |_| state.stored.item_at(container.id, &change.order_key))?;
                 added.extend(
                     current.filter(|item| Some(item.version()) == change.after).map(|item| entries_of(&item, true)),
                 );

@@ -23,7 +23,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::cache::Cache;
 use crate::bytes::{put_sized, put_varint, take_sized, take_u64, take_varint};
 use crate::catalog::ContainerId;
-use crate::engine::merge::Layer;
+use crate::engine::merge::{Layer, count_leading};
 use crate::index::IndexId;
 use crate::{ByteRange, Error, Result};
 
@@ -176,10 +176,7 @@ impl RunFile {
         let bound = |(_, bound): &(u64, Range<u32>)| &self.bounds[bound.start as usize..bound.end as usize];
         let first = self.blocks.partition_point(|block| bound(block) <= keys.start.as_slice()).saturating_sub(1);
         let starts_before_end = |block: &_| keys.end.as_deref().is_none_or(|end| bound(block) < end);
-        // Most ranges lie within one block.
-        let later = &self.blocks[first + 1..];
-        let more =
-            if later.first().is_some_and(starts_before_end) { later.partition_point(starts_before_end) } else { 0 };
+        let more = count_leading(&self.blocks[first + 1..], starts_before_end);
         Some(Box::new(self.reading(first..first + 1 + more, keys.clone(), reverse, Some(cache.clone()))))
     }
 
@@ -256,10 +253,10 @@ impl Block {
     }
 
     fn slots_in(&self, keys: &ByteRange) -> Range<usize> {
-        let position = |key: &[u8]| {
-            self.slots.partition_point(|[start, end, _]| &self.bytes[*start as usize..*end as usize] < key)
-        };
-        position(&keys.start)..keys.end.as_deref().map_or(self.slots.len(), position)
+        let key = |[start, end, _]: &[u32; 3]| &self.bytes[*start as usize..*end as usize];
+        let first = self.slots.partition_point(|slot| key(slot) < keys.start.as_slice());
+        let rest = &self.slots[first..];
+        first..first + keys.end.as_deref().map_or(rest.len(), |end| count_leading(rest, |slot| key(slot) < end))
     }
 
     fn entry(&self, slot: usize) -> (ByteView, Option<ByteView>) {

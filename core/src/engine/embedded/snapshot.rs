@@ -7,7 +7,8 @@ use std::sync::Arc;
 use byteview::ByteView;
 
 use super::cache::{Cache, Name};
-use super::layout::{self, Block, CONTAINER_BYTES, ChangeRecord, LogRecord, Space, key_in, read_item};
+use super::items::ItemFinder;
+use super::layout::{self, Block, CONTAINER_BYTES, ChangeRecord, LogRecord, Space};
 use super::recent::Generation;
 use super::run_file::RunFile;
 use super::stored::Stored;
@@ -35,10 +36,6 @@ pub(super) struct Published {
 }
 
 impl Published {
-    pub fn item_at(&self, container: ContainerId, order_key: &[u8]) -> Result<Option<Item>> {
-        self.stored.get(Space::Items, &key_in(container, &[order_key]))?.map(read_item).transpose()
-    }
-
     fn name_at(&self, container: &Container, order_key: &[u8]) -> Name {
         match container.order {
             Order::Insertion => self.cache.name_of_number(container.id, order_key),
@@ -52,16 +49,12 @@ impl Published {
             return Ok(None);
         }
         if container.order != Order::Insertion {
-            return self.item_at(container.id, key);
+            return self.stored.item_at(container.id, key);
         }
         let Some(number) = self.stored.get(Space::Keys, &layout::number_key(container.id, key))? else {
             return Ok(None);
         };
-        self.item_at(container.id, &number)?.map(Some).ok_or_else(|| Error::Corrupt("a key has no item".into()))
-    }
-
-    pub fn superseded(&self, container: ContainerId, version: Stamp) -> Result<Item> {
-        read_item(self.stored.get(Space::Log, &layout::superseded_key(container, version))?.ok_or(Error::LogTrimmed)?)
+        self.stored.item_at(container.id, &number)?.map(Some).ok_or_else(|| Error::Corrupt("a key has no item".into()))
     }
 
     pub fn blocks(
@@ -75,12 +68,17 @@ impl Published {
         blocks.map(|block| Block::read(&block?.1))
     }
 
-    fn logged_change(&self, container: ContainerId, change: ChangeRecord) -> Result<LoggedChange> {
-        let after = |version| match self.item_at(container, &change.order_key)? {
+    fn logged_change(
+        &self,
+        container: ContainerId,
+        change: ChangeRecord,
+        items: &mut ItemFinder,
+    ) -> Result<LoggedChange> {
+        let after = |version| match items.item_at(&change.order_key)? {
             Some(current) if current.version() == version => Ok(current),
-            _ => self.superseded(container, version),
+            _ => self.stored.superseded(container, version),
         };
-        let before = change.before.map(|version| self.superseded(container, version)).transpose()?;
+        let before = change.before.map(|version| self.stored.superseded(container, version)).transpose()?;
         Ok(LoggedChange { before, after: change.after.map(after).transpose()?, note: change.note })
     }
 }
@@ -104,21 +102,35 @@ impl Snapshot for Published {
     }
 
     fn get_at(&self, container: &Container, order_key: &[u8]) -> Result<Option<Item>> {
-        self.cache.item(self.name_at(container, order_key), self.group, || self.item_at(container.id, order_key))
+        self.cache.item(self.name_at(container, order_key), self.group, || self.stored.item_at(container.id, order_key))
     }
 
-    fn get_many(&self, container: &Container, order_keys: &[&[u8]]) -> Result<Vec<Option<Item>>> {
+    fn get_many(&self, container: &Container, order_keys: &[&[u8]], enough_bytes: usize) -> Result<Vec<Option<Item>>> {
         let names: Vec<_> = order_keys.iter().map(|order_key| self.name_at(container, order_key)).collect();
-        let mut items = self.cache.kept_items(&names, self.group);
-        for (item, order_key) in items.iter_mut().zip(order_keys).filter(|(item, _)| item.is_none()) {
-            *item = self.get_at(container, order_key)?;
+        let (mut items, mut finder, mut bytes) = (self.cache.kept_items(&names, self.group), None, 0);
+        for at in 0..items.len() {
+            if items[at].is_some() {
+                continue;
+            }
+            let finder = finder
+                .get_or_insert_with(|| ItemFinder::new(self.stored.clone(), container).expecting(&order_keys[at..]));
+            items[at] = finder.item_at(order_keys[at])?;
+            if let Some(item) = &items[at] {
+                self.cache.keep_item(names[at], self.group, item);
+                bytes += item.size_bytes();
+            }
+            if bytes >= enough_bytes {
+                items.truncate(at + 1);
+                break;
+            }
         }
         Ok(items)
     }
 
     fn scan(self: Arc<Self>, container: &Container, order_keys: &ByteRange, reverse: bool) -> Scan<Item> {
-        let items = self.stored.range(Space::Items, &layout::range_in(container.id, order_keys), reverse);
-        Box::new(items.map(|item| read_item(item?.1)))
+        let (stored, container) = (self.stored.clone(), container.id);
+        let pairs = stored.range(Space::Items, &layout::range_in(container, order_keys), reverse);
+        Box::new(pairs.map(move |pair| stored.item_of(container, pair?.1)))
     }
 
     fn entries(self: Arc<Self>, container: &Container, keys: &ByteRange, reverse: bool) -> Scan<Entry> {
@@ -147,7 +159,7 @@ impl Snapshot for Published {
     }
 
     fn log(self: Arc<Self>, container: &Container, range: RangeId, after_lsn: u64) -> Scan<LogEntry> {
-        let container = container.id;
+        let (mut items, container) = (ItemFinder::new(self.stored.clone(), container), container.id);
         let records = self.blocks(container, range, after_lsn, false).flat_map(|block| match block {
             Ok(records) => records.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
@@ -155,8 +167,10 @@ impl Snapshot for Published {
         Box::new(records.filter(move |record| record.as_ref().ok().is_none_or(|record| record.lsn > after_lsn)).map(
             move |record| {
                 let LogRecord { lsn, commit, time, changes } = record?;
-                let changes =
-                    changes.into_iter().map(|change| self.logged_change(container, change)).collect::<Result<_>>()?;
+                let changes = changes
+                    .into_iter()
+                    .map(|change| self.logged_change(container, change, &mut items))
+                    .collect::<Result<_>>()?;
                 Ok(LogEntry { lsn, commit, time, changes })
             },
         ))
@@ -166,13 +180,12 @@ impl Snapshot for Published {
         let head = self.stats.get(&container.id).map_or(0, |stats| stats.head(range));
         let [after, last] = [after_lsn, head].map(layout::position_prefix);
         let positions = ByteRange::from_prefix(&after, false).intersect(&ByteRange::to_prefix(&last, true));
-        let (entries, container, range) =
-            (self.clone().entries(container, &positions, false), container.id, range.clone());
+        let (mut items, range) = (ItemFinder::new(self.stored.clone(), container), range.clone());
+        let entries = self.entries(container, &positions, false);
         let in_range =
             entries.filter(move |entry| entry.as_ref().ok().is_none_or(|entry| range.contains(&entry.value)));
         Box::new(in_range.map(move |entry| {
-            self.item_at(container, &entry?.key[last.len()..])?
-                .ok_or_else(|| Error::Corrupt("a log position has no item".into()))
+            items.item_at(&entry?.key[last.len()..])?.ok_or_else(|| Error::Corrupt("a log position has no item".into()))
         }))
     }
 }

@@ -1,4 +1,4 @@
-//! One moment of fjall's four keyspaces, for as long as anybody wants to read it.
+//! One moment of fjall's keyspaces, for as long as anybody wants to read it.
 //!
 //! A fjall snapshot keeps every later memtable in memory, so a forgotten cursor would let a busy server grow without
 //! bound. A [`Stored`] that has fallen far behind therefore trades its snapshot for the memtables and files of its own
@@ -13,7 +13,7 @@ use fjall::{KvPair, Slice};
 use lsm_tree::{AbstractTree, Tree};
 use parking_lot::RwLock;
 
-use super::layout::Space;
+use super::layout::{PerSpace, Space};
 use crate::{ByteRange, Error, Result};
 
 type Bounds<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
@@ -27,8 +27,8 @@ pub(super) struct Stored {
 }
 
 enum Source {
-    Live(fjall::Snapshot, Arc<[Tree; 4]>),
-    Pinned([PinnedTree; 4]),
+    Live(fjall::Snapshot, Arc<PerSpace<Tree>>),
+    Pinned(PerSpace<PinnedTree>),
     Closed,
 }
 
@@ -115,7 +115,7 @@ impl Drop for Pairs {
 
 /// Opens snapshots, and keeps track of those that are still read. Dropping it closes them all.
 pub(super) struct Snapshots {
-    trees: Arc<[Tree; 4]>,
+    trees: Arc<PerSpace<Tree>>,
     /// Each with the bytes that had been written when it was opened.
     open: Vec<(u64, Weak<Stored>)>,
     is_closed: Arc<AtomicBool>,
@@ -126,7 +126,7 @@ pub(super) struct Snapshots {
 }
 
 impl Snapshots {
-    pub fn new(trees: [Tree; 4], max_lag_bytes: u64) -> Snapshots {
+    pub fn new(trees: PerSpace<Tree>, max_lag_bytes: u64) -> Snapshots {
         let (open, is_closed, next_review) = Default::default();
         Snapshots { trees: Arc::new(trees), open, is_closed, written_bytes: 0, max_lag_bytes, next_review }
     }

@@ -147,7 +147,7 @@ impl Snapshot for View {
     }
 
     fn get_at(&self, container: &Container, order_key: &[u8]) -> Result<Option<Item>> {
-        let read = || self.get_many(container, &[order_key]).map(|mut found| found.pop().flatten());
+        let read = || self.get_many(container, &[order_key], usize::MAX).map(|mut found| found.pop().flatten());
         let Some(number) = order_key.try_into().ok().filter(|_| container.graph != GraphState::Off) else {
             return read();
         };
@@ -158,7 +158,7 @@ impl Snapshot for View {
         read().inspect(|item| self.shared.caches.keep_graph_part(key, edition, GraphPart::Item(item.clone())))
     }
 
-    fn get_many(&self, container: &Container, order_keys: &[&[u8]]) -> Result<Vec<Option<Item>>> {
+    fn get_many(&self, container: &Container, order_keys: &[&[u8]], _: usize) -> Result<Vec<Option<Item>>> {
         let mut items = vec![None; order_keys.len()];
         if order_keys.is_empty() {
             return Ok(items);

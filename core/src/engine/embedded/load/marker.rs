@@ -5,6 +5,7 @@ use fjall::{Keyspace, PersistMode};
 use serde::{Deserialize, Serialize};
 
 use super::super::disk::Disk;
+use super::super::items::is_pointer;
 use super::super::layout::{self, key_in, meta, read_item};
 use crate::catalog::ContainerId;
 use crate::partition::HashRange;
@@ -28,8 +29,12 @@ impl Marker {
         let Some(json) = disk.meta.get(meta::LOAD)? else { return Ok(()) };
         let marker: Marker = serde_json::from_slice(&json).map_err(|_| layout::damaged("the marker of a load"))?;
         for (container, ranges) in marker.0 {
-            remove(disk, &disk.items, &ByteRange::prefix(&key_in(container, &[])), |item| {
-                let item = read_item(item)?;
+            remove(disk, &disk.items, &ByteRange::prefix(&key_in(container, &[])), |value| {
+                // A load writes its items in place, however large.
+                if is_pointer(&value) {
+                    return Ok(false);
+                }
+                let item = read_item(value)?;
                 let at = ranges[1..].partition_point(|(range, _)| range.start.as_slice() <= item.hash());
                 Ok(item.lsn() > ranges[at].1)
             })?;
