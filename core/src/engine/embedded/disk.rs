@@ -123,6 +123,10 @@ impl Disk {
         [&self.items, &self.keys, &self.log, &self.large]
     }
 
+    pub fn is_large(&self, keyspace: &Keyspace) -> bool {
+        keyspace.name() == self.large.name()
+    }
+
     pub fn snapshots(&self) -> Snapshots {
         let tree = |keyspace: &Keyspace| match &keyspace.tree {
             AnyTree::Standard(tree) => tree.clone(),

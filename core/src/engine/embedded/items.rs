@@ -73,7 +73,7 @@ pub(super) struct ItemFinder {
     is_numbered: bool,
     /// When the last item that was asked for was created.
     last_micros: i64,
-    /// How many items in a row were there, each near the one before.
+    /// How many items in a row were as they were created, each near the one before.
     near_keys: usize,
     /// What follows the last item, and where that ends.
     cursor: Option<(Pairs, i64)>,
@@ -86,9 +86,9 @@ impl ItemFinder {
     }
 
     /// If the keys to come are near one another, it steps from the first.
-    pub fn expecting(mut self, order_keys: &[&[u8]]) -> ItemFinder {
-        let micros = |key: Option<&&[u8]>| self.micros_of(key?);
-        if let Some((first, last)) = micros(order_keys.first()).zip(micros(order_keys.get(LEAST_NEAR_KEYS - 1)))
+    pub fn expecting<'a>(mut self, mut order_keys: impl Iterator<Item = &'a [u8]>) -> ItemFinder {
+        let [first, last] = [order_keys.next(), order_keys.nth(LEAST_NEAR_KEYS - 2)].map(|key| self.micros_of(key?));
+        if let Some((first, last)) = first.zip(last)
             && (0..NEAR_MICROS).contains(&(last - first))
         {
             (self.last_micros, self.near_keys) = (first - 1, LEAST_NEAR_KEYS - 1);
@@ -97,13 +97,16 @@ impl ItemFinder {
     }
 
     pub fn item_at(&mut self, order_key: &[u8]) -> Result<Option<Item>> {
-        if let Some(value) = self.step_to(order_key)? {
-            return self.stored.item_of(self.container, value).map(Some);
-        }
-        let item = self.stored.item_at(self.container, order_key)?;
-        self.cursor = None;
-        if item.is_none() {
-            self.near_keys = 0;
+        let item = match self.step_to(order_key)? {
+            Some(value) => Some(self.stored.item_of(self.container, value)?),
+            None => {
+                self.cursor = None;
+                self.stored.item_at(self.container, order_key)?
+            }
+        };
+        // A cursor goes through every version of an item that is still stored, and a look-up does not.
+        if !item.as_ref().is_some_and(Item::is_first_version) {
+            (self.near_keys, self.cursor) = (0, None);
         }
         Ok(item)
     }

@@ -109,7 +109,7 @@ pub(super) mod meta {
     /// A dropped container's id, and an index id if only that was dropped, whose data is still to be removed.
     pub const GARBAGE: &[u8] = b"g";
     /// The bytes of the large items that were removed since their keyspace was last rewritten.
-    pub const TRIMMED: &[u8] = b"x";
+    pub const REMOVED: &[u8] = b"x";
 
     pub fn key(kind: &[u8], id: u32) -> Vec<u8> {
         [kind, &id.to_be_bytes()].concat()

@@ -8,7 +8,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use fjall::{AbstractTree, Keyspace};
+use fjall::{AbstractTree, Keyspace, OwnedWriteBatch};
 use tokio::sync::oneshot;
 
 use super::Shared;
@@ -33,7 +33,7 @@ const LEAST_COMPACTED_BYTES: u64 = 1 << 20;
 const LARGE_BYTES: u64 = 256 << 20;
 const QUIET_BYTES: u64 = 16 << 20;
 /// fjall keeps fewer, unless a compaction has dropped the last write of a keyspace that gets no others.
-const MAX_JOURNALS: usize = 6;
+const MAX_JOURNALS: usize = 5;
 
 pub(super) enum Errand {
     CollectGarbage,
@@ -166,14 +166,15 @@ impl Reclaimer {
         }
         loop {
             self.state()?;
-            let mut batch = self.disk.database.batch();
+            let (mut batch, mut bytes) = (self.disk.database.batch(), 0);
             for found in keyspace.range::<&[u8], _>(rest.bounds()).take(REMOVAL_BATCH_KEYS) {
-                let key = found.key()?;
+                let (key, value) = found.into_inner()?;
+                bytes += value.len() as u64;
                 rest.start = [&key, &[0][..]].concat();
                 batch.remove(keyspace, &*key);
             }
             let is_last = batch.len() < REMOVAL_BATCH_KEYS;
-            self.disk.write(batch)?;
+            self.write_removals(batch, if self.disk.is_large(keyspace) { bytes } else { 0 })?;
             if is_last {
                 return Ok(());
             }
@@ -214,18 +215,23 @@ impl Reclaimer {
             }
             trimmed = last.lsn;
         }
-        if large_bytes > 0 {
-            batch.insert(&self.disk.meta, meta::TRIMMED, (self.trimmed_large_bytes()? + large_bytes).to_be_bytes());
-        }
         let was_full = batch.len() >= REMOVAL_BATCH_KEYS;
-        self.disk.write(batch)?;
+        self.write_removals(batch, large_bytes)?;
         self.trimmed.insert((container.id, range), trimmed);
         Ok(was_full)
     }
 
-    fn trimmed_large_bytes(&self) -> Result<u64> {
+    /// `large_bytes` is the size of the large items among them.
+    fn write_removals(&self, mut batch: OwnedWriteBatch, large_bytes: u64) -> Result<()> {
+        if large_bytes > 0 {
+            batch.insert(&self.disk.meta, meta::REMOVED, (self.removed_large_bytes()? + large_bytes).to_be_bytes());
+        }
+        self.disk.write(batch)
+    }
+
+    fn removed_large_bytes(&self) -> Result<u64> {
         let read = |bytes: fjall::Slice| take_u64(&mut &*bytes).ok_or_else(|| layout::damaged("a count of bytes"));
-        self.disk.meta.get(meta::TRIMMED)?.map_or(Ok(0), read)
+        self.disk.meta.get(meta::REMOVED)?.map_or(Ok(0), read)
     }
 
     /// Goes through the committer, since a token may be used again at any moment. A conflict leaves it for next time.
@@ -256,11 +262,10 @@ impl Reclaimer {
     fn compact(&self, is_forced: bool) -> Result<()> {
         let is_quiet = self.was_quiet && self.disk.written_bytes.load(SeqCst) < QUIET_BYTES;
         let most_bytes = if is_quiet { u64::MAX } else { LARGE_BYTES };
-        let trimmed_bytes = self.trimmed_large_bytes()?;
-        let is_large = |keyspace: &Keyspace| keyspace.name() == self.disk.large.name();
+        let removed_bytes = self.removed_large_bytes()?;
         let is_much_of = |keyspace: &Keyspace, entries: u64| {
             let is_convenient = (LEAST_COMPACTED_BYTES..most_bytes).contains(&keyspace.disk_space());
-            let has_dead_bytes = is_large(keyspace) && trimmed_bytes * 3 >= keyspace.disk_space();
+            let has_dead_bytes = self.disk.is_large(keyspace) && removed_bytes * 3 >= keyspace.disk_space();
             is_forced || is_convenient && (has_dead_bytes || entries * 4 >= keyspace.approximate_len() as u64)
         };
         let growing = self.disk.of_containers();
@@ -273,14 +278,13 @@ impl Reclaimer {
         }
         self.flush()?;
         for keyspace in growing.into_iter().filter(|keyspace| is_much_of(keyspace, keyspace.tree.tombstone_count())) {
-            let (entries, before_bytes) = (keyspace.approximate_len().max(1) as f64, keyspace.disk_space());
-            let live_share = (1.0 - 2.0 * keyspace.tree.tombstone_count() as f64 / entries).max(0.0);
-            if !Room::of(&self.disk).fits((before_bytes as f64 * live_share) as u64) {
+            let before_bytes = keyspace.disk_space();
+            if !Room::of(&self.disk).fits_copy_of(&self.disk, keyspace)? {
                 return Err(Error::Unavailable("the disk has no room for a compacted copy of the data".into()));
             }
             self.uninterrupted(|| Ok(keyspace.major_compact()?))?;
-            if is_large(keyspace) {
-                self.disk.remove_from_meta(meta::TRIMMED)?;
+            if self.disk.is_large(keyspace) {
+                self.disk.remove_from_meta(meta::REMOVED)?;
             }
             self.flush()?;
             let (name, after_bytes): (&str, _) = (keyspace.name(), keyspace.disk_space());

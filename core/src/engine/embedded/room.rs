@@ -1,5 +1,7 @@
 //! Free space. Writes are refused before the disk is full, while flushes, deletes and compaction still have room.
 
+use fjall::{AbstractTree, Keyspace};
+
 use super::disk::Disk;
 use crate::engine::{Change, Commit};
 use crate::{Error, Item, Result};
@@ -52,6 +54,24 @@ impl Room {
 
     pub fn fits(&self, bytes: u64) -> bool {
         self.available_bytes >= bytes.saturating_add(self.reserve_bytes / 4)
+    }
+
+    /// Whether what is live in the keyspace can be written out anew.
+    pub fn fits_copy_of(&self, disk: &Disk, keyspace: &Keyspace) -> Result<bool> {
+        if self.fits(keyspace.disk_space()) {
+            return Ok(true);
+        }
+        if !disk.is_large(keyspace) {
+            let dead_share = 2.0 * keyspace.tree.tombstone_count() as f64 / keyspace.approximate_len().max(1) as f64;
+            return Ok(self.fits((keyspace.disk_space() as f64 * (1.0 - dead_share).max(0.0)) as u64));
+        }
+        // These differ too much in size to go by their number.
+        let (mut items, mut live_bytes) = (keyspace.iter(), 0);
+        while self.fits(live_bytes) {
+            let Some(item) = items.next() else { return Ok(true) };
+            live_bytes += u64::from(item.size()?);
+        }
+        Ok(false)
     }
 
     /// Deletes and catalog changes may use most of the reserve, since they are how users make room.

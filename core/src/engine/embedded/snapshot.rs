@@ -112,8 +112,9 @@ impl Snapshot for Published {
             if items[at].is_some() {
                 continue;
             }
-            let finder = finder
-                .get_or_insert_with(|| ItemFinder::new(self.stored.clone(), container).expecting(&order_keys[at..]));
+            let missing = (at..items.len()).filter(|at| items[*at].is_none()).map(|at| order_keys[at]);
+            let finder =
+                finder.get_or_insert_with(|| ItemFinder::new(self.stored.clone(), container).expecting(missing));
             items[at] = finder.item_at(order_keys[at])?;
             if let Some(item) = &items[at] {
                 self.cache.keep_item(names[at], self.group, item);
