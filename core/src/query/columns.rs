@@ -11,7 +11,7 @@ use byteview::ByteView;
 
 use super::access::Found;
 use crate::catalog::{Container, ContainerId};
-use crate::engine::{Scan, Stats};
+use crate::engine::{LoggedChange, Scan, Stats};
 use crate::item::Draft;
 use crate::transaction::View;
 use crate::value::Writer;
@@ -26,6 +26,9 @@ const CHANGE_COST: u64 = 8;
 
 /// The container, the fields, and whether edges are left out.
 type Name = (ContainerId, Vec<String>, bool);
+
+/// The last word on each order key, cut down.
+type Changes = BTreeMap<Vec<u8>, Option<Item>>;
 
 /// Nothing under a name means that it was scanned for once.
 pub(crate) struct Columns(quick_cache::sync::Cache<Name, Option<Arc<Table>>, BySize>);
@@ -144,10 +147,12 @@ impl Columns {
             return Ok(Found::InOrder(read(ByteRange::ALL)));
         }
         if table.heads != heads {
-            let Some(changes) = changes_since(view, &table.heads, &heads, stats.items / CHANGE_COST)? else {
+            let spared_items = if table.left_out.is_some() { table.len() } else { stats.items };
+            let most = (spared_items / CHANGE_COST, self.room_bytes());
+            let Some(changes) = table.changes_until(view, &name, &heads, most)? else {
                 return Ok(Found::InOrder(self.clone().scan_and_keep(view, name, heads, read(ByteRange::ALL))));
             };
-            Arc::make_mut(&mut table).apply(changes, &name, heads);
+            Arc::make_mut(&mut table).apply(changes, heads);
             self.0.insert(name, Some(table.clone()));
         }
         Ok(Found::Cached(Cached { left_out: table.left_out.clone().map(read), table, chunk: 0, at: 0 }))
@@ -191,9 +196,44 @@ impl Table {
         self.chunks.iter().map(|chunk| chunk.size_bytes as u64).sum()
     }
 
-    fn apply(&mut self, mut changes: BTreeMap<Vec<u8>, Option<Item>>, name: &Name, heads: Vec<u64>) {
+    fn len(&self) -> u64 {
+        self.chunks.iter().map(|chunk| chunk.items.len() as u64).sum()
+    }
+
+    /// Nothing if the log no longer has them, or if they are more than `most` in number or in bytes.
+    fn changes_until(&self, view: &View, name: &Name, heads: &[u64], most: (u64, u64)) -> Result<Option<Changes>> {
+        let (mut changes, mut count, mut bytes, (most_changes, most_bytes)) = (Changes::new(), 0, 0, most);
+        if heads.iter().zip(&self.heads).map(|(to, from)| to - from).sum::<u64>() > most_changes {
+            return Ok(None);
+        }
+        let is_kept = |item: &Item| self.left_out.as_ref().is_none_or(|left_out| !left_out.contains(item.order_key()));
+        for (range, (from, to)) in view.container.ranges.iter().zip(self.heads.iter().zip(heads)) {
+            let mut log = view.log(range.id, *from);
+            for lsn in from + 1..=*to {
+                view.budget.tick()?;
+                let entry = match log.next().transpose() {
+                    Ok(Some(entry)) if entry.lsn == lsn => entry,
+                    Ok(_) | Err(Error::LogTrimmed) => return Ok(None),
+                    Err(error) => return Err(error),
+                };
+                count += entry.changes.len() as u64;
+                for LoggedChange { before, after, .. } in entry.changes {
+                    changes.extend(before.filter(is_kept).map(|item| (item.order_key().to_vec(), None)));
+                    if let Some(item) = after.filter(is_kept).and_then(|item| cut_down(&item, name)) {
+                        bytes += item.as_bytes().len() as u64;
+                        changes.insert(item.order_key().to_vec(), Some(item));
+                    }
+                }
+                if count > most_changes || bytes > most_bytes {
+                    return Ok(None);
+                }
+            }
+        }
+        Ok(Some(changes))
+    }
+
+    fn apply(&mut self, mut changes: Changes, heads: Vec<u64>) {
         self.heads = heads;
-        changes.retain(|key, _| self.left_out.as_ref().is_none_or(|left_out| !left_out.contains(key)));
         // From the last chunk to the first, each taking the changes from its first item on.
         while let Some((last_key, _)) = changes.last_key_value() {
             let after = self.chunks.partition_point(|chunk| chunk.items[0].order_key() <= last_key.as_slice());
@@ -202,37 +242,12 @@ impl Table {
             let own =
                 changes.split_off(old.clone().next().filter(|_| place.start > 0).map_or(&[][..], Item::order_key));
             let mut items: Vec<_> = old.filter(|item| !own.contains_key(item.order_key())).cloned().collect();
-            items.extend(own.values().flatten().filter_map(|item| cut_down(item, name)));
+            items.extend(own.into_values().flatten());
             items.sort_by(|a, b| a.order_key().cmp(b.order_key()));
             let even_items = items.len().div_ceil(items.len().div_ceil(CHUNK_ITEMS).max(1)).max(1);
             self.chunks.splice(place, items.chunks(even_items).map(Chunk::pack));
         }
     }
-}
-
-/// The last word on each order key, unless there are more changes than `most` or the log no longer has them.
-fn changes_since(view: &View, from: &[u64], to: &[u64], most: u64) -> Result<Option<BTreeMap<Vec<u8>, Option<Item>>>> {
-    let (mut changes, mut count) = (BTreeMap::new(), 0);
-    if to.iter().zip(from).map(|(to, from)| to - from).sum::<u64>() > most {
-        return Ok(None);
-    }
-    for (range, (from, to)) in view.container.ranges.iter().zip(from.iter().zip(to)) {
-        let mut log = view.log(range.id, *from);
-        for lsn in from + 1..=*to {
-            view.budget.tick()?;
-            let entry = match log.next().transpose() {
-                Ok(Some(entry)) if entry.lsn == lsn && count + entry.changes.len() as u64 <= most => entry,
-                Ok(_) | Err(Error::LogTrimmed) => return Ok(None),
-                Err(error) => return Err(error),
-            };
-            count += entry.changes.len() as u64;
-            for change in entry.changes {
-                changes.extend(change.before.map(|item| (item.order_key().to_vec(), None)));
-                changes.extend(change.after.map(|item| (item.order_key().to_vec(), Some(item))));
-            }
-        }
-    }
-    Ok(Some(changes))
 }
 
 /// Those that the query reads, and those that expiry does.

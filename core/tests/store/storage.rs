@@ -144,4 +144,9 @@ async fn a_scan_is_whole_and_fresh_if_only_a_part_of_its_columns_is_cached() {
         put_all(&store, &container, changed.iter().map(|(_, body)| body.clone())).await.unwrap();
         changed.into_iter().for_each(|(place, body)| expected[place] = body);
     }
+    // More changes than are worth catching up with.
+    delete_all(&store, &container, 0..700).await;
+    for _ in 0..2 {
+        assert!(bodies(&store, &container, &query).await == expected[700..]);
+    }
 }
