@@ -134,7 +134,8 @@ fn into_response(reply: Reply) -> Response {
     response.headers_mut().reserve(reply.headers.len());
     for (name, value) in reply.headers {
         let name = HeaderName::try_from(name).expect("the names of headers are constants");
-        let value = HeaderValue::try_from(value.as_ref()).expect("a value is escaped, or came in a header itself");
+        // As bytes, since a request's own headers need not be ASCII.
+        let value = HeaderValue::from_bytes(value.as_bytes()).expect("a value is escaped, or came in a header itself");
         response.headers_mut().append(name, value);
     }
     response

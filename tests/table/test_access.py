@@ -162,6 +162,8 @@ def test_cors_follows_the_service_properties_across_a_restart(start_server):
         "https://www.app.example",
         "9",
     )
+    accented = "https://café.app.example".encode()
+    assert preflight(origin=accented).headers["Access-Control-Allow-Origin"].encode("latin-1") == accented
     for response in [preflight(origin="https://other.example"), preflight(method="PUT"), preflight(headers="x-other")]:
         assert failure(response) == (403, "CorsPreflightFailure")
     actual = requests.get(f"{endpoint(server)}/Tables", headers={"Origin": "https://www.app.example"}).headers

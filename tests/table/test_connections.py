@@ -76,6 +76,11 @@ def test_bad_xml_is_refused(rest, table, body):
     assert failure(rest("PUT", f"/{table.table_name}?comp=acl", data=body)) == (400, "InvalidXmlDocument")
 
 
+@pytest.mark.parametrize("name", ["x-ms-version", "x-ms-client-request-id"])
+def test_a_header_that_is_not_ascii_is_echoed(rest, name):
+    assert rest("GET", "/Tables", {name: "café".encode()}).headers[name].encode("latin-1") == "café".encode()
+
+
 def test_what_is_not_http_disturbs_no_other_client(server, table):
     with socket.create_connection((server.host, server.port("table")), timeout=30) as stranger:
         stranger.sendall(b"\x00\x01 not HTTP\r\n\r\n")
